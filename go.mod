@@ -1,0 +1,3 @@
+module github.com/varve-io/varve
+
+go 1.26
