@@ -1,0 +1,142 @@
+// Package bbolt is a volume in one B+tree file. It reads faster than Pebble,
+// and writes scattered keys more slowly.
+//
+// Every commit is synced before it is visible. bbolt does not check its own
+// pages, so each value here ends with a CRC-32C of its key and itself.
+package bbolt
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/folder"
+	"github.com/varve-io/varve/backends/ordered"
+)
+
+const volumeName = "bbolt"
+
+var bucketName = []byte("varve")
+
+// Check reports why Open would refuse dir's contents. It changes nothing.
+func Check(dir string) error { return folder.Check(vfs.Default, dir, volumeName) }
+
+// Open opens the store in dir, and creates it if dir is missing or empty.
+func Open(dir string) (backends.Store, error) {
+	if err := folder.Claim(vfs.Default, dir, volumeName); err != nil {
+		return nil, err
+	}
+	db, err := bbolt.Open(filepath.Join(dir, "data.db"), 0o600, &bbolt.Options{
+		Timeout:         time.Millisecond,
+		InitialMmapSize: mapSize(),
+		FreelistType:    bbolt.FreelistMapType,
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("%s is locked, probably by another varve or storage", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		_, err := tx.CreateBucketIfNotExists(bucketName)
+		return err
+	})
+	if err := errors.Join(err, folder.Sync(vfs.Default, dir)); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
+	}
+	return ordered.New(&file{db: db, space: folder.Space{Files: vfs.Default, Dir: dir}}), nil
+}
+
+// mapSize is the address space that is reserved for the file. Growing the map
+// waits for every open view, so it is made large where that is free: Windows
+// would grow the file to match.
+func mapSize() int {
+	if runtime.GOOS == "windows" {
+		return 0
+	}
+	return 1 << min(bits.UintSize-4, 36)
+}
+
+// file is an ordered.Map.
+type file struct {
+	db    *bbolt.DB
+	space folder.Space
+}
+
+func (f *file) Get(dst, key []byte) ([]byte, error) {
+	err := f.db.View(func(tx *bbolt.Tx) error {
+		it := iterator{cursor: tx.Bucket(bucketName).Cursor()}
+		dst = append(dst, it.Find(key).Value...)
+		return it.err
+	})
+	return dst, err
+}
+
+func (f *file) Snapshot() (ordered.Snapshot, error) {
+	tx, err := f.db.Begin(false)
+	return snapshot{tx}, err
+}
+
+func (f *file) Begin() (ordered.Batch, error) {
+	tx, err := f.db.Begin(true)
+	return &batch{snapshot: snapshot{tx}}, err
+}
+
+func (f *file) Admit(e *backends.Event) error {
+	if err := ordered.CheckSize(e); err != nil {
+		return err
+	}
+	return f.space.Admit(e)
+}
+
+func (f *file) Sync() error  { return nil }
+func (f *file) Close() error { return f.db.Close() }
+
+type snapshot struct{ tx *bbolt.Tx }
+
+func (s snapshot) Iterator() (ordered.Iterator, error) {
+	return &iterator{cursor: s.tx.Bucket(bucketName).Cursor()}, nil
+}
+
+func (s snapshot) Close() error {
+	if err := s.tx.Rollback(); !errors.Is(err, bolterrors.ErrTxClosed) {
+		return err
+	}
+	return nil
+}
+
+// batch holds its writes back, because bbolt's would move open cursors.
+type batch struct {
+	snapshot
+	ordered.Pending
+	sealed []byte
+}
+
+func (b *batch) Set(key, value []byte) {
+	b.sealed = seal(b.sealed[:0], key, value)
+	b.Pending.Set(key, b.sealed)
+}
+
+func (b *batch) Commit() (err error) {
+	defer survive(&err)
+	bucket := b.tx.Bucket(bucketName)
+	b.Sort() // bbolt inserts in key order far faster
+	for _, w := range b.Writes {
+		if len(w.Value()) > 0 {
+			err = bucket.Put(w.Key(), w.Value())
+		} else {
+			err = bucket.Delete(w.Key())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return b.tx.Commit()
+}

@@ -1,0 +1,59 @@
+package bbolt_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/bbolt"
+	"github.com/varve-io/varve/backends/storetest"
+	"github.com/varve-io/varve/hlc"
+)
+
+func TestContract(t *testing.T) {
+	storetest.Run(t, storetest.Volume{Durable: true, New: func(t *testing.T) func() (backends.Store, error) {
+		dir := t.TempDir()
+		return func() (backends.Store, error) { return bbolt.Open(dir) }
+	}})
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDamagedRecordIsNamedAndTheRestIsServed(t *testing.T) {
+	dir := t.TempDir()
+	store, err := bbolt.Open(dir)
+	check(t, err)
+	if _, err := bbolt.Open(dir); err == nil || !strings.Contains(err.Error(), "locked") {
+		t.Errorf("a second open gave %v", err)
+	}
+	tx, err := store.Begin()
+	check(t, err)
+	for _, key := range []string{"bad", "good"} {
+		tx.SetRecord(&backends.Event{Key: key, Timestamp: hlc.Timestamp{ID: hlc.ID{1}}, Value: backends.Value{Payload: []byte(key + " value")}})
+	}
+	check(t, errors.Join(tx.Commit(), store.Close()))
+
+	path := filepath.Join(dir, "data.db")
+	file, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("bad value"), []byte("bad valve")), 0o600))
+
+	store, err = bbolt.Open(dir)
+	check(t, err)
+	if _, err := store.Get("bad", backends.Values, new(backends.Scratch)); !errors.Is(err, backends.ErrCorrupt) || !strings.Contains(err.Error(), "bad") {
+		t.Errorf("the damaged record gave %v", err)
+	}
+	if e, err := store.Get("good", backends.Values, new(backends.Scratch)); err != nil || string(e.Payload) != "good value" {
+		t.Errorf("the intact record gave %v, %v", e, err)
+	}
+	check(t, store.Close())
+}

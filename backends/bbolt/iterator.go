@@ -1,0 +1,78 @@
+package bbolt
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/varve-io/varve/backends"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+func seal(dst, key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, value...), checksum(key, value))
+}
+
+// survive turns the panic with which bbolt meets a damaged page into an error.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%w: %v", backends.ErrCorrupt, cause)
+	}
+}
+
+type iterator struct {
+	cursor *bbolt.Cursor
+	err    error
+}
+
+// move makes one move of the cursor and checks the entry that it reaches.
+func (i *iterator) move(step func() (key, sealed []byte)) backends.Entry {
+	i.err = nil
+	defer survive(&i.err)
+	key, sealed := step()
+	if key == nil {
+		return backends.Entry{}
+	}
+	end := len(sealed) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != checksum(key, sealed[:end]) {
+		i.err = fmt.Errorf("%w: entry %q fails its checksum", backends.ErrCorrupt, key)
+		return backends.Entry{}
+	}
+	return backends.Entry{Key: key, Value: sealed[:end:end]}
+}
+
+func (i *iterator) SeekGE(key []byte) backends.Entry {
+	return i.move(func() ([]byte, []byte) { return i.cursor.Seek(key) })
+}
+
+func (i *iterator) SeekLT(key []byte) backends.Entry {
+	return i.move(func() ([]byte, []byte) {
+		if found, _ := i.cursor.Seek(key); found == nil {
+			return i.cursor.Last()
+		}
+		return i.cursor.Prev()
+	})
+}
+
+func (i *iterator) Find(key []byte) backends.Entry {
+	return i.move(func() ([]byte, []byte) {
+		if found, sealed := i.cursor.Seek(key); bytes.Equal(found, key) {
+			return found, sealed
+		}
+		return nil, nil
+	})
+}
+
+func (i *iterator) Next() backends.Entry { return i.move(i.cursor.Next) }
+func (i *iterator) Prev() backends.Entry { return i.move(i.cursor.Prev) }
+func (i *iterator) Bound(_, _ []byte)    {}
+func (i *iterator) Err() error           { return i.err }
+func (i *iterator) Close() error         { return nil }

@@ -1,0 +1,124 @@
+// Package pebble is the default volume: an LSM tree on a local disk.
+//
+// A commit is visible before it is synced, and until then does not even
+// survive a kill.
+package pebble
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/folder"
+	"github.com/varve-io/varve/backends/ordered"
+)
+
+const volumeName = "pebble"
+
+// Options adjust a store. The zero value is the usual one.
+type Options struct {
+	// Logger hears of background failures; nil means slog's default.
+	Logger *slog.Logger
+	// Files is the file system; nil means the real one.
+	Files vfs.FS
+}
+
+// Check reports why Open would refuse dir's contents. It changes nothing.
+func Check(dir string) error { return folder.Check(vfs.Default, dir, volumeName) }
+
+// Open opens the store in dir, and creates it if dir is missing or empty.
+func Open(dir string, opts Options) (backends.Store, error) {
+	if opts.Files == nil {
+		opts.Files = vfs.Default
+	}
+	if opts.Logger == nil {
+		opts.Logger = slog.Default()
+	}
+	if err := folder.Claim(opts.Files, dir, volumeName); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(dir, opts.Files)
+	if err != nil {
+		return nil, fmt.Errorf("%s is locked, probably by another varve or storage: %w", dir, err)
+	}
+	db, err := pebble.Open(dir, tuning(opts, lock))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
+	}
+	return ordered.New(&lsm{db: db, lock: lock, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
+}
+
+// classify gives Pebble's errors the contract's names.
+func classify(err error) error {
+	if err != nil && pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", backends.ErrCorrupt, err)
+	}
+	return err
+}
+
+// lsm is an ordered.Map.
+type lsm struct {
+	db    *pebble.DB
+	lock  *pebble.Lock
+	space folder.Space
+}
+
+func (m *lsm) Get(dst, key []byte) ([]byte, error) {
+	value, closer, err := m.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return dst, nil
+	} else if err != nil {
+		return dst, classify(err)
+	}
+	return append(dst, value...), closer.Close()
+}
+
+func (m *lsm) Snapshot() (ordered.Snapshot, error) { return snapshot{m.db.NewSnapshot()}, nil }
+
+func (m *lsm) Begin() (ordered.Batch, error) {
+	return &batch{db: m.db, writes: m.db.NewBatch(pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))}, nil
+}
+
+func (m *lsm) Sync() error { return m.db.LogData(nil, pebble.Sync) }
+
+func (m *lsm) Admit(e *backends.Event) error {
+	if err := ordered.CheckSize(e); err != nil {
+		return err
+	}
+	return m.space.Admit(e)
+}
+
+func (m *lsm) Close() error { return errors.Join(m.db.Close(), m.lock.Close()) }
+
+type snapshot struct{ *pebble.Snapshot }
+
+func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Snapshot) }
+
+// batch reads the live tree, which only its own commit changes.
+type batch struct {
+	db     *pebble.DB
+	writes *pebble.Batch
+	err    error
+}
+
+func (b *batch) Iterator() (ordered.Iterator, error) { return newIterator(b.db) }
+func (b *batch) Set(key, value []byte)               { b.note(b.writes.Set(key, value, nil)) }
+func (b *batch) Delete(key []byte)                   { b.note(b.writes.Delete(key, nil)) }
+func (b *batch) Close() error                        { return b.writes.Close() }
+
+func (b *batch) note(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+func (b *batch) Commit() error {
+	if b.err != nil {
+		return b.err
+	}
+	return b.writes.Commit(pebble.NoSync)
+}

@@ -1,0 +1,74 @@
+package pebble
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/varve-io/varve/backends/ordered"
+)
+
+const (
+	memTableBytes = 32 << 20
+	// cacheBytes includes the memtables, which Pebble charges to its cache.
+	cacheBytes         = 160 << 20
+	retainedBatchBytes = 8 << 20
+)
+
+func tuning(opts Options, lock *pebble.Lock) *pebble.Options {
+	log := opts.Logger
+	o := &pebble.Options{
+		FS:                          opts.Files,
+		Lock:                        lock,
+		Logger:                      logger{log},
+		FormatMajorVersion:          pebble.FormatValueSeparation,
+		CacheSize:                   cacheBytes,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: 3,
+		L0CompactionThreshold:       8,
+		L0StopWritesThreshold:       48,
+		LBaseMaxBytes:               256 << 20,
+		EventListener: &pebble.EventListener{
+			// Pebble's own reaction is to exit. The read that met the damage
+			// fails, and everything else can still be served.
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				log.Error("a stored file is damaged", "file", info.Path, "error", info.Details)
+			},
+			BackgroundError: func(err error) { log.Error("pebble failed in the background", "error", err) },
+		},
+	}
+	o.TargetFileSizes[0] = 16 << 20
+	o.Levels[0] = pebble.LevelOptions{BlockSize: 16 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionBalanced })
+	// History is written once and is worth compressing hard. The rest, which
+	// sorts after it, is rewritten and read at random.
+	o.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(pebble.DefaultComparer.Compare,
+		pebble.KeyRange{Start: []byte{ordered.HistorySpace + 1}, End: []byte{0xff}},
+		pebble.SpanPolicy{PreferFastCompression: true})
+	// Large values go to files of their own, so that compactions do not copy
+	// them. History blocks stay below this size.
+	o.Experimental.EnableColumnarBlocks = func() bool { return true }
+	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled: true, MinimumSize: 64 << 10, MaxBlobReferenceDepth: 10,
+			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.2,
+		}
+	}
+	return o
+}
+
+type logger struct{ log *slog.Logger }
+
+func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l logger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+
+// Fatalf is called when the log or manifest cannot be written, and must not
+// return. Nothing that was acknowledged is lost.
+func (l logger) Fatalf(format string, args ...any) {
+	l.log.Error("stopping: the disk failed", "error", fmt.Sprintf(format, args...))
+	os.Exit(1)
+}
