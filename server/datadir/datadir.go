@@ -1,0 +1,151 @@
+// Package datadir owns a node's data directory:
+//
+//	varve.json   the format version and the node's id
+//	lock         held while a node runs
+//	clock        a time that no issued timestamp exceeds
+//	storages/    a folder for each storage
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"github.com/varve-io/varve/hlc"
+)
+
+const (
+	formatVersion = 1
+
+	manifestName = "varve.json"
+	draftName    = manifestName + ".new"
+	lockName     = "lock"
+	clockName    = "clock"
+	storagesName = "storages"
+)
+
+// harmless are the entries that leave a directory without a manifest empty:
+// those of a file system or a file browser, and those of an interrupted start.
+var harmless = []string{"lost+found", ".DS_Store", "desktop.ini", "Thumbs.db", ".gitkeep", ".keep", lockName, draftName}
+
+type manifest struct {
+	Format int    `json:"format"`
+	ID     hlc.ID `json:"id"`
+}
+
+// Dir is a data directory that this process has claimed.
+type Dir struct {
+	path    string
+	id      hlc.ID
+	created bool // whether the manifest exists
+	lock    *flock.Flock
+}
+
+// Claim checks that path is absent, empty or ours, and that no other node uses
+// it. It changes nothing on disk: call Create once all else is known to work.
+func Claim(path string) (*Dir, error) {
+	d := &Dir{path: path, id: hlc.NewID(), lock: flock.New(filepath.Join(path, lockName), flock.SetPermissions(0o600))}
+	err := d.inspect()
+	if err == nil && d.created {
+		err = d.acquire()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", path, err)
+	}
+	return d, nil
+}
+
+func (d *Dir) inspect() error {
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	text, err := os.ReadFile(filepath.Join(d.path, manifestName))
+	if errors.Is(err, fs.ErrNotExist) {
+		for _, entry := range entries {
+			if !slices.Contains(harmless, entry.Name()) {
+				return fmt.Errorf("it is not varve's (it holds %q and no %s); give --data an empty or new folder", entry.Name(), manifestName)
+			}
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var m manifest
+	switch err := json.Unmarshal(text, &m); {
+	case m.Format > formatVersion:
+		return fmt.Errorf("it has format %d, and this varve reads format %d; use a newer varve", m.Format, formatVersion)
+	case err != nil || m.Format != formatVersion || m.ID.IsZero():
+		return fmt.Errorf("%s is damaged, or is not varve's", manifestName)
+	}
+	d.id, d.created = m.ID, true
+	return nil
+}
+
+func (d *Dir) acquire() error {
+	held, err := d.lock.TryLock()
+	if err == nil && !held {
+		err = errors.New("it is locked by another varve; stop that one, or give this one its own with --data")
+	}
+	return err
+}
+
+// ID returns the id that the directory keeps, or will keep, for its node.
+func (d *Dir) ID() hlc.ID { return d.id }
+
+// IsNew reports whether Create has yet to write the directory.
+func (d *Dir) IsNew() bool { return !d.created }
+
+// ClockPath returns the file for hlc.OpenClock.
+func (d *Dir) ClockPath() string { return filepath.Join(d.path, clockName) }
+
+// Create writes and locks the directory, if it is new.
+func (d *Dir) Create() error {
+	if d.created {
+		return nil
+	}
+	if err := d.create(); err != nil {
+		return fmt.Errorf("data directory %s: %w", d.path, err)
+	}
+	d.created = true
+	return nil
+}
+
+func (d *Dir) create() error {
+	if err := MakeAll(d.path); err != nil {
+		return err
+	}
+	if err := d.acquire(); err != nil {
+		return err
+	}
+	final := filepath.Join(d.path, manifestName)
+	if _, err := os.Stat(final); err == nil {
+		return errors.New("another varve created it just now")
+	}
+	text, err := json.Marshal(manifest{Format: formatVersion, ID: d.id})
+	if err != nil {
+		return err
+	}
+	draft := filepath.Join(d.path, draftName)
+	if err := writeSynced(draft, append(text, '\n')); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, final); err != nil {
+		return err
+	}
+	if err := writeSynced(d.ClockPath(), nil); err != nil {
+		return err
+	}
+	return Sync(d.path)
+}
+
+// Close releases the directory.
+func (d *Dir) Close() error { return d.lock.Close() }
