@@ -35,23 +35,32 @@ type mark struct {
 // from an earlier run on the same file, even if the wall clock was set back
 // or the process was killed. The caller syncs the directory of a new file.
 func OpenClock(path string, id ID, opts Options) (*Clock, error) {
+	c := NewClock(id, opts)
+	if err := c.KeepIn(path, opts.OnError); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// KeepIn makes an unused clock from NewClock into one from OpenClock, for a
+// caller that must hand the clock out before it may create the file.
+func (c *Clock) KeepIn(path string, onError func(error)) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("open clock: %w", err)
+		return fmt.Errorf("open clock: %w", err)
 	}
 	floor, err := readMark(file)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("read clock %s: %w", path, err), file.Close())
+		return errors.Join(fmt.Errorf("read clock %s: %w", path, err), file.Close())
 	}
-	c := NewClock(id, opts)
-	c.mark = &mark{file: file, onError: opts.OnError}
+	c.mark = &mark{file: file, onError: onError}
 	c.last.Store(uint64(floor))
 	// After a crash the mark leads by up to a lease. Stamping ahead of the
 	// other nodes would let our writes beat their later ones, so wait it out.
 	if lead := floor.Sub(c.Physical()); lead <= lease {
 		time.Sleep(lead)
 	}
-	return c, nil
+	return nil
 }
 
 // Close records the last timestamp exactly. The clock must not issue another.

@@ -78,7 +78,7 @@ func Claim(files vfs.FS, dir, volume string) error {
 	if claimed || err != nil {
 		return err
 	}
-	if err := makeDir(files, dir); err != nil {
+	if err := MakeDir(files, dir); err != nil {
 		return err
 	}
 	draft := files.PathJoin(dir, formatDraft)
@@ -96,13 +96,13 @@ func Claim(files vfs.FS, dir, volume string) error {
 	return Sync(files, dir)
 }
 
-// makeDir creates dir and its parents so that they survive a power cut.
-func makeDir(files vfs.FS, dir string) error {
+// MakeDir creates dir and its parents so that they survive a power cut.
+func MakeDir(files vfs.FS, dir string) error {
 	parent := files.PathDir(dir)
 	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
 		return err
 	}
-	if err := makeDir(files, parent); err != nil {
+	if err := MakeDir(files, parent); err != nil {
 		return err
 	}
 	if err := files.MkdirAll(dir, 0o700); err != nil {

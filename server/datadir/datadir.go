@@ -15,8 +15,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/gofrs/flock"
 
+	"github.com/varve-io/varve/backends/folder"
 	"github.com/varve-io/varve/hlc"
 )
 
@@ -43,7 +45,8 @@ type manifest struct {
 type Dir struct {
 	path    string
 	id      hlc.ID
-	created bool // whether the manifest exists
+	existed bool // whether Claim found a manifest
+	written bool // whether Create began one
 	lock    *flock.Flock
 }
 
@@ -52,7 +55,7 @@ type Dir struct {
 func Claim(path string) (*Dir, error) {
 	d := &Dir{path: path, id: hlc.NewID(), lock: flock.New(filepath.Join(path, lockName), flock.SetPermissions(0o600))}
 	err := d.inspect()
-	if err == nil && d.created {
+	if err == nil && d.existed {
 		err = d.acquire()
 	}
 	if err != nil {
@@ -86,7 +89,7 @@ func (d *Dir) inspect() error {
 	case err != nil || m.Format != formatVersion || m.ID.IsZero():
 		return fmt.Errorf("%s is damaged, or is not varve's", manifestName)
 	}
-	d.id, d.created = m.ID, true
+	d.id, d.existed = m.ID, true
 	return nil
 }
 
@@ -101,26 +104,25 @@ func (d *Dir) acquire() error {
 // ID returns the id that the directory keeps, or will keep, for its node.
 func (d *Dir) ID() hlc.ID { return d.id }
 
-// IsNew reports whether Create has yet to write the directory.
-func (d *Dir) IsNew() bool { return !d.created }
+// IsNew reports whether the directory was absent or empty when it was claimed.
+func (d *Dir) IsNew() bool { return !d.existed }
 
 // ClockPath returns the file for hlc.OpenClock.
 func (d *Dir) ClockPath() string { return filepath.Join(d.path, clockName) }
 
 // Create writes and locks the directory, if it is new.
 func (d *Dir) Create() error {
-	if d.created {
+	if d.existed {
 		return nil
 	}
 	if err := d.create(); err != nil {
 		return fmt.Errorf("data directory %s: %w", d.path, err)
 	}
-	d.created = true
 	return nil
 }
 
 func (d *Dir) create() error {
-	if err := MakeAll(d.path); err != nil {
+	if err := folder.MakeDir(vfs.Default, d.path); err != nil {
 		return err
 	}
 	if err := d.acquire(); err != nil {
@@ -134,6 +136,7 @@ func (d *Dir) create() error {
 	if err != nil {
 		return err
 	}
+	d.written = true
 	draft := filepath.Join(d.path, draftName)
 	if err := writeSynced(draft, append(text, '\n')); err != nil {
 		return err
@@ -144,8 +147,20 @@ func (d *Dir) create() error {
 	if err := writeSynced(d.ClockPath(), nil); err != nil {
 		return err
 	}
-	return Sync(d.path)
+	return folder.Sync(vfs.Default, d.path)
 }
 
 // Close releases the directory.
 func (d *Dir) Close() error { return d.lock.Close() }
+
+// Abandon releases the directory after a failed start, and takes back the
+// files that Create wrote.
+func (d *Dir) Abandon() error {
+	if !d.written {
+		return d.Close()
+	}
+	for _, name := range []string{clockName, draftName, manifestName} {
+		_ = os.Remove(filepath.Join(d.path, name)) // the start may have failed before writing it
+	}
+	return errors.Join(d.Close(), os.Remove(d.lock.Path()))
+}
