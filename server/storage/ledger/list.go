@@ -1,0 +1,135 @@
+package ledger
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+)
+
+// maxListedKeys bounds the keys that a listing holds in memory. A second with
+// more is read in several passes.
+const maxListedKeys = 1 << 18
+
+// errStopped unwinds a walk whose caller wants no more.
+var errStopped = errors.New("stopped")
+
+// events makes an iterator of a walk that calls emit until that fails.
+func events(walk func(emit func(*backends.Event) error) error) iter.Seq2[*backends.Event, error] {
+	return func(yield func(*backends.Event, error) bool) {
+		err := walk(func(e *backends.Event) error {
+			if !yield(e, nil) {
+				return errStopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+// Events yields the members of a set within span: the wildcard events first,
+// then the rest in runs of whole seconds, each run in key order. A member of
+// Current or View is a whole record, so a wildcard may have rewritten it.
+func (s *Snapshot) Events(set Set, span backends.Span, detail backends.Detail) iter.Seq2[*backends.Event, error] {
+	return events(func(emit func(*backends.Event) error) error {
+		span, err := s.clamp(set, span)
+		if err != nil || span.From > span.To || set == History && !s.ledger.settings.History {
+			return err
+		}
+		for e, err := range s.Wildcards(span, detail) {
+			if err == nil && set.holdsWildcard(e.Kind, e.Timestamp, s.ledger.wildcards.Newest(e.Key, hlc.MaxTime)) {
+				err = emit(e)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for from, end := secondOf(span.From), secondOf(span.To)+1; from < end; {
+			to, logged, err := s.nextRun(from, end)
+			if err != nil {
+				return err
+			}
+			run := backends.Span{From: max(span.From, cell{Seconds, from}.start()), To: min(span.To, cell{Seconds, to}.start()-1)}
+			passes := uint64((logged + maxListedKeys - 1) / maxListedKeys)
+			for pass := range passes {
+				keys, err := s.loggedKeys(from, to, pass, passes)
+				if err == nil {
+					err = s.emitMembers(set, keys, run, detail, emit)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			from = to
+		}
+		return nil
+	})
+}
+
+// nextRun returns the end of a run of seconds whose keys fit in memory, or of
+// one second, and how many keys it logs.
+func (s *Snapshot) nextRun(from, end uint64) (to uint64, logged int64, err error) {
+	to = end
+	err = eachTally(s.View, Seconds, from, end, func(c cell, t *tally) bool {
+		if logged > 0 && logged+t.logged > maxListedKeys {
+			to = c.place
+			return false
+		}
+		logged += t.logged
+		return true
+	})
+	return to, logged, err
+}
+
+// loggedKeys returns, sorted, one pass's share of the keys logged in some seconds.
+func (s *Snapshot) loggedKeys(from, to, pass, passes uint64) (keys []string, err error) {
+	for entry, err := range s.Index(logPlace{second: from}.key(), logPlace{second: to}.key()) {
+		if err == nil {
+			err = eachLoggedKey(entry.Value, func(key string) {
+				if passes == 1 || xxh3.HashString(key)%passes == pass {
+					keys = append(keys, strings.Clone(key))
+				}
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys), nil
+}
+
+func (s *Snapshot) emitMembers(set Set, keys []string, span backends.Span, detail backends.Detail, emit func(*backends.Event) error) error {
+	if set == History {
+		for _, key := range keys {
+			for e, err := range s.History(key, span, backends.OldestFirst, detail) {
+				if err == nil {
+					err = emit(e)
+				}
+				if err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	records, err := s.Records(detail)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if record := records.Find(key); record != nil && set.holds(record) && span.Contains(set.time(record)) {
+			if err = emit(record); err != nil {
+				break
+			}
+		}
+	}
+	return errors.Join(err, records.Close())
+}

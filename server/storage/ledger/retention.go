@@ -1,0 +1,220 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/server/storage/merge"
+)
+
+// Retention moves a horizon first, which hides and refuses what lies below it,
+// and then prunes: it walks the log up to the horizon and drops the data, in
+// bounded commits. Horizons are whole seconds, and never move back.
+
+// pass is the pruning below one horizon. History goes first, so a record that
+// a later pass drops has only one event of history left.
+type pass uint8
+
+const (
+	historyPass pass = iota
+	expiryPass
+	tombstonePass
+	passCount
+)
+
+func (p pass) horizon(h *backends.Horizons) hlc.Time {
+	return [...]hlc.Time{h.History, h.Expiry, h.Tombstones}[p]
+}
+
+func (p pass) key() []byte { return []byte{progressSpace, byte(p)} }
+
+func wholeSecond(t hlc.Time) hlc.Time { return t &^ (hlc.Second - 1) }
+
+func (l *Ledger) loadProgress(r backends.Reader) error {
+	for p := range passCount {
+		place, err := r.Lookup(nil, p.key())
+		if err != nil {
+			return err
+		}
+		l.pruned[p] = decodeLogPlace(place)
+	}
+	return nil
+}
+
+// Maintain does one commit's worth of retention or tidying, and reports whether
+// it found any to do.
+func (l *Ledger) Maintain(now hlc.Time) (worked bool, err error) {
+	if len(l.sweeps.exprs) > 0 {
+		return true, l.Sweep()
+	}
+	horizons := l.Horizons()
+	for p := range passCount {
+		if end := secondOf(p.horizon(&horizons)); l.pruned[p].second < end {
+			return true, l.write(func() error { return l.prune(p, end) })
+		}
+	}
+	due, err := l.dueHorizons(horizons, now)
+	switch {
+	case err != nil:
+		return false, err
+	case due != horizons:
+		return true, l.write(func() error { return l.moveHorizons(due) })
+	case len(l.untidy) > 0:
+		return true, l.tidy()
+	}
+	return false, nil
+}
+
+// Collect forgets the tombstones and wildcard events before upTo, and takes no
+// older event from then on. Every replica must have them. With history they
+// are events like any other, so it stops at the history horizon.
+func (l *Ledger) Collect(upTo hlc.Time) error {
+	horizons := l.Horizons()
+	if l.settings.History {
+		upTo = min(upTo, horizons.History)
+	}
+	if wholeSecond(upTo) <= horizons.Tombstones {
+		return nil
+	}
+	if err := l.finishSweeps(); err != nil {
+		return err
+	}
+	horizons.Tombstones = wholeSecond(upTo)
+	return l.write(func() error { return l.moveHorizons(horizons) })
+}
+
+// ageHorizon returns where a horizon for maxAge should be. It moves in strides
+// of up to a minute, since each move rewrites a block of every busy key.
+func ageHorizon(horizon, now hlc.Time, maxAge time.Duration) hlc.Time {
+	due := wholeSecond(now.Add(-maxAge))
+	if maxAge == 0 || due.Sub(horizon) < min(maxAge/100, time.Minute) {
+		return horizon
+	}
+	return max(horizon, due)
+}
+
+func (l *Ledger) dueHorizons(h backends.Horizons, now hlc.Time) (_ backends.Horizons, err error) {
+	h.Expiry = ageHorizon(h.Expiry, now, l.settings.TTL)
+	if !l.settings.History {
+		return h, nil
+	}
+	h.History = max(ageHorizon(h.History, now, l.settings.MaxAge), h.Expiry)
+	if l.settings.MaxSize > 0 {
+		err = l.Read(func(s *Snapshot) error {
+			h.History, err = sizeHorizon(s, h.History, wholeSecond(now), l.settings.MaxSize)
+			return err
+		})
+	}
+	return h, err
+}
+
+// sizeHorizon returns the first second, not after now, from which the history
+// fits in maxSize with a hundredth to spare; or horizon if it fits already.
+func sizeHorizon(r backends.Reader, horizon, now hlc.Time, maxSize int64) (hlc.Time, error) {
+	kept, err := sumTallies(r, backends.Span{From: horizon, To: hlc.MaxTime})
+	if err != nil || kept.bytes <= maxSize {
+		return horizon, err
+	}
+	err = eachTally(r, Seconds, secondOf(horizon), secondOf(now), func(c cell, t *tally) bool {
+		kept.bytes -= t.bytes
+		horizon = c.start() + hlc.Second
+		return kept.bytes > maxSize-maxSize/100
+	})
+	return horizon, err
+}
+
+// moveHorizons stores the horizons, and drops the wildcard events below them.
+func (l *Ledger) moveHorizons(h backends.Horizons) error {
+	var dropped []merge.Mark
+	for e, err := range l.tx.Wildcards(backends.Span{To: max(h.History, h.Expiry, h.Tombstones) - 1}, backends.Heads) {
+		if err != nil {
+			return err
+		}
+		at := e.Timestamp.Time
+		// With history, an expression's last event below the horizon is part of
+		// the state at the horizon.
+		if at < h.Expiry || !l.settings.History ||
+			at < h.History && e.Timestamp != l.wildcards.Newest(e.Key, h.History-1)[e.Kind] {
+			dropped = append(dropped, merge.Mark{Key: strings.Clone(e.Key), Kind: e.Kind, Timestamp: e.Timestamp})
+		}
+	}
+	l.horizons.Store(&h)
+	for _, mark := range dropped {
+		l.dropWildcard(mark)
+	}
+	l.tx.SetHorizons(h)
+	return nil
+}
+
+// prune does one step of a pass, which ends at second "end".
+func (l *Ledger) prune(p pass, end uint64) error {
+	from, reached := l.pruned[p], logPlace{second: end}
+	keys, logged := map[string]struct{}{}, 0
+	for entry, err := range l.tx.Index(from.key(), reached.key()) {
+		if err != nil {
+			return err
+		}
+		if len(keys) >= stepEvents || logged >= 32*stepEvents {
+			reached = decodeLogPlace(entry.Key[1:])
+			break
+		}
+		if err := eachLoggedKey(entry.Value, func(key string) {
+			logged++
+			if _, seen := keys[key]; !seen {
+				keys[strings.Clone(key)] = struct{}{}
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	l.pruned[p] = reached
+	l.tx.SetIndex(p.key(), reached.append(nil))
+	if p == historyPass {
+		return l.pruneHistory(slices.Sorted(maps.Keys(keys)), from.second, reached.second, end)
+	}
+	return l.pruneRecords(slices.Sorted(maps.Keys(keys)))
+}
+
+// pruneHistory leaves each key only its newest event up to the second that was
+// reached, and takes the finished seconds out of the History set.
+func (l *Ledger) pruneHistory(keys []string, from, reached, end uint64) error {
+	until := cell{Seconds, min(reached+1, end)}.start()
+	for _, key := range keys {
+		baseline, err := newestBefore(l.tx, key, until)
+		if err != nil {
+			return err
+		}
+		if baseline != nil {
+			l.tx.EditHistory(key, backends.HistoryEdit{EraseBefore: baseline.Timestamp})
+		}
+	}
+	return eachTally(l.tx, Seconds, from, reached, func(at cell, t *tally) bool {
+		c := l.change(at)
+		c.sums[History] = Sum{t.sums[History].Fingerprint, -t.sums[History].Count}
+		c.bytes = -t.bytes
+		return true
+	})
+}
+
+func (l *Ledger) pruneRecords(keys []string) error {
+	records, err := l.tx.Records(backends.Heads)
+	if err != nil {
+		return err
+	}
+	h := l.horizons.Load()
+	for _, key := range keys {
+		record := records.Find(key)
+		if record == nil || record.Origin().Time >= h.Expiry && (record.Kind == backends.Put || record.Timestamp.Time >= h.Tombstones) {
+			continue
+		}
+		if l.settings.History {
+			l.tx.EditHistory(key, backends.HistoryEdit{EraseBefore: justAfter(record.Timestamp)})
+		}
+		l.setRecord(record, nil)
+	}
+	return records.Close()
+}

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/netcore/keyexpr"
+)
+
+// scan yields, in key order, the records that expr matches, from key "from" on.
+// It seeks past the ranges that cannot match, so "a/*/7" costs about as much as
+// its answer. Chunks after a "**" can only be filtered.
+func scan(r backends.Reader, expr, from string, detail backends.Detail) iter.Seq2[*backends.Event, error] {
+	return func(yield func(*backends.Event, error) bool) {
+		records, err := r.Records(detail)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		if !eachMatch(records, expr, from, yield) {
+			_ = records.Close() // the caller has all that it wanted
+		} else if err := records.Close(); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.Event, error) bool) (finished bool) {
+	if !keyexpr.IsWild(expr) {
+		record := records.Find(expr)
+		return record == nil || expr < from || yield(record, nil)
+	}
+	chunks := strings.Split(expr, "/")
+	for record := records.Seek(max(from, strings.TrimSuffix(literalHead(expr), "/"))); record != nil; {
+		if keyexpr.Intersects(expr, record.Key) {
+			if !yield(record, nil) {
+				return false
+			}
+			record = records.Next()
+			continue
+		}
+		switch next, more := skip(chunks, record.Key); {
+		case !more:
+			return true
+		case next == "":
+			record = records.Next()
+		default:
+			record = records.Seek(next)
+		}
+	}
+	return true
+}
+
+// literalHead returns the text that every match of pattern starts with.
+func literalHead(pattern string) string {
+	if at := strings.IndexAny(pattern, "*$"); at >= 0 {
+		return pattern[:at]
+	}
+	return pattern
+}
+
+// pastSlash sorts right after "/": key+pastSlash is above all of key's children.
+const pastSlash = "0"
+
+// skip returns the least key after key, which does not match, that could. An
+// empty one means the very next; more is false if none can.
+func skip(patterns []string, key string) (next string, more bool) {
+	start := 0 // of the chunk of key that the pattern is for
+	for _, pattern := range patterns {
+		if pattern == "**" || start > len(key) {
+			return "", true
+		}
+		parent, rest := key[:start], key[start:]
+		chunk, _, hasChildren := strings.Cut(rest, "/")
+		if keyexpr.Intersects(pattern, chunk) {
+			start += len(chunk) + 1
+			continue
+		}
+		head := literalHead(pattern)
+		literal, started := head == pattern, strings.HasPrefix(rest, head)
+		switch {
+		case rest < head:
+			return parent + head, true
+		case started && literal && rest[len(head)] < '/':
+			return parent + head + "/", true
+		case started && !literal && hasChildren:
+			return parent + chunk + pastSlash, true
+		case started && !literal:
+			return "", true
+		case start == 0:
+			return "", false
+		}
+		return key[:start-1] + pastSlash, true
+	}
+	return key[:start-1] + pastSlash, true // key lies below a match
+}
