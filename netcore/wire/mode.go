@@ -1,0 +1,48 @@
+package wire
+
+import "fmt"
+
+// Mode is a node's role. The values are bits, so a Mode also serves as a set.
+type Mode uint8
+
+// The roles.
+const (
+	Router Mode = 1 << iota
+	Peer
+	Client
+
+	anyMode = Router | Peer | Client
+)
+
+// String returns the role's lower-case name.
+func (m Mode) String() string {
+	switch m {
+	case Router:
+		return "router"
+	case Peer:
+		return "peer"
+	case Client:
+		return "client"
+	}
+	return fmt.Sprintf("modes(%d)", uint8(m))
+}
+
+// ParseMode is the inverse of Mode.String for a single role.
+func ParseMode(name string) (Mode, error) {
+	for m := Router; m <= Client; m <<= 1 {
+		if name == m.String() {
+			return m, nil
+		}
+	}
+	return 0, fmt.Errorf("unknown mode %q: want router, peer or client", name)
+}
+
+// index returns the two-bit form that INIT, JOIN and HELLO use.
+func (m Mode) index() byte { return byte(m >> 1) }
+
+func (r *reader) mode(bits byte) Mode {
+	if bits&3 == 3 {
+		r.fail("unknown role")
+	}
+	return 1 << (bits & 3)
+}
