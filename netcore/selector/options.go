@@ -100,12 +100,14 @@ func (o *Options) ManyPerKey() bool {
 
 // NeedsHistory reports whether a storage with history would answer better
 // than one without.
-func (o *Options) NeedsHistory() bool { return o.HasTime || o.HasAt || o.Last > 0 }
+func (o *Options) NeedsHistory() bool {
+	return o.HasTime || o.HasAt || o.Last > 0 || o.Agg != NoAggregate
+}
 
 // Selects reports whether any parameter shapes the replies of a read.
 func (o *Options) Selects() bool {
 	return o.NeedsHistory() || o.Limit > 0 || o.After != "" || !o.AfterTime.IsZero() ||
-		o.Agg != NoAggregate || len(o.Filters) > 0
+		len(o.Filters) > 0
 }
 
 // check refuses parameters that contradict each other or lack their partner.

@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/server/storage/merge"
 )
 
@@ -31,7 +32,7 @@ const (
 
 // ErrBelowHorizon reports an event so old that the storage can no longer tell
 // whether it was deleted.
-var ErrBelowHorizon = errors.New("the timestamp is below the storage's horizon")
+var ErrBelowHorizon = fault.Invalid.Errorf("the timestamp is below the storage's horizon")
 
 // Settings say what a ledger keeps.
 type Settings struct {

@@ -53,7 +53,9 @@ func settings(history bool) ledger.Settings {
 
 func open(s ledger.Settings) *ledger.Ledger { return must(ledger.Open(memory.Open(), s)) }
 
-func apply(l *ledger.Ledger, events ...backends.Event) int { return must(l.Apply(slices.Clone(events))) }
+func apply(l *ledger.Ledger, events ...backends.Event) int {
+	return must(l.Apply(slices.Clone(events)))
+}
 
 func read(t testing.TB, l *ledger.Ledger, look func(*ledger.Snapshot)) {
 	t.Helper()
