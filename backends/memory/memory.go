@@ -4,9 +4,6 @@ package memory
 import (
 	"slices"
 	"sync"
-	"unsafe"
-
-	"github.com/tidwall/btree"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/ordered"
@@ -20,38 +17,14 @@ const writesPerTurn = 64
 func Open() backends.Store { return ordered.New(NewMap()) }
 
 // NewMap returns an empty map.
-func NewMap() *Map {
-	return &Map{tree: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
-}
+func NewMap() *Map { return &Map{tree: newTree()} }
 
-// item is a key followed by its value in one allocation, which never changes.
-// One pointer an item keeps both the tree and the collector's work small.
-type item struct {
-	bytes            *byte
-	keyLen, valueLen uint32
-}
-
-func newItem(both []byte, keyLen int) item {
-	return item{unsafe.SliceData(both), uint32(keyLen), uint32(len(both) - keyLen)}
-}
-
-func probe(key []byte) item { return newItem(key, len(key)) }
-
-func (i item) entry() backends.Entry {
-	both := unsafe.Slice(i.bytes, i.keyLen+i.valueLen)
-	return backends.Entry{Key: both[:i.keyLen:i.keyLen], Value: both[i.keyLen:]}
-}
-
-func less(a, b item) bool {
-	return binenc.Alias(unsafe.Slice(a.bytes, a.keyLen)) < binenc.Alias(unsafe.Slice(b.bytes, b.keyLen))
-}
-
-// Map is an ordered.Map in a copy-on-write B-tree.
+// Map is an ordered.Map in a copy-on-write tree.
 type Map struct {
 	commitMu sync.Mutex   // held through a commit, so that no snapshot splits one
 	treeMu   sync.RWMutex // guards tree against Get
-	tree     *btree.BTreeG[item]
-	shared   *btree.BTreeG[item] // a frozen copy of tree since the last commit; under commitMu
+	tree     *tree
+	shared   *tree // a frozen copy of tree since the last commit; under commitMu
 	batch    batch
 }
 
@@ -62,16 +35,16 @@ func (m *Map) Clone() *Map {
 	return &Map{tree: m.copyTree()}
 }
 
-func (m *Map) copyTree() *btree.BTreeG[item] {
+func (m *Map) copyTree() *tree {
 	m.treeMu.Lock()
 	defer m.treeMu.Unlock()
-	return m.tree.Copy()
+	return m.tree.copy()
 }
 
 // Get implements ordered.Map.
 func (m *Map) Get(dst, key []byte) ([]byte, error) {
 	m.treeMu.RLock()
-	found, _ := m.tree.Get(probe(key))
+	found := m.tree.get(binenc.Alias(key))
 	m.treeMu.RUnlock()
 	return append(dst, found.entry().Value...), nil
 }
@@ -113,14 +86,13 @@ func (b *batch) Commit() error {
 	m.commitMu.Lock()
 	defer m.commitMu.Unlock()
 	m.shared = nil
-	var hint btree.PathHint
 	for turn := range slices.Chunk(b.Writes, writesPerTurn) {
 		m.treeMu.Lock()
 		for _, w := range turn {
 			if it := newItem(w.Bytes, w.KeyLen); it.valueLen > 0 {
-				m.tree.SetHint(it, &hint)
+				m.tree.set(it)
 			} else {
-				m.tree.DeleteHint(it, &hint)
+				m.tree.delete(it.key())
 			}
 		}
 		m.treeMu.Unlock()
