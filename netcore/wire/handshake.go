@@ -37,6 +37,7 @@ const (
 	extPatch       = extUint | 7
 	extRegion      = extBytes | 8
 	extRemoteBound = extUint | 7
+	extVarve       = extUnit | 15
 )
 
 // MaxRegion is the length in bytes of the longest region name.
@@ -68,6 +69,8 @@ type Init struct {
 	Compression bool
 	Patch       uint8
 	Region      string
+	// Varve is an extension of our own, which stock nodes skip.
+	Varve bool
 }
 
 // Append appends the message.
@@ -95,6 +98,9 @@ func (m *Init) Append(b []byte) []byte {
 	}
 	if m.Region != "" {
 		b = AppendBytes(c.unit(b, extRegion), m.Region)
+	}
+	if m.Varve {
+		b = c.unit(b, extVarve)
 	}
 	return b
 }
@@ -127,6 +133,8 @@ func (m *Init) Decode(b []byte) (rest []byte, err error) {
 			m.Patch = uint8(min(e.value, math.MaxUint8))
 		case extRegion:
 			m.Region = r.text(e.body, MaxRegion)
+		case extVarve:
+			m.Varve = true
 		default:
 			r.skip(&e)
 		}

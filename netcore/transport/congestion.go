@@ -1,0 +1,102 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/varve-io/varve/netcore/link"
+)
+
+// stallRecheck is how long a link that was found stalled is taken to stay so.
+const stallRecheck = 10 * time.Millisecond
+
+// admit decides on a message for a lane that cannot take it at once.
+func (q *queue) admit(l *lane, s *sending) error {
+	switch {
+	case q.state != queueOpen:
+		return ErrClosed
+	case !s.urgent:
+		return q.wait(l, s, false)
+	case l.size() > maxUrgentBytes:
+		return errBacklog
+	}
+	return nil
+}
+
+// wait returns once the lane has room and, unless the caller is the one who
+// is fragmenting on it, is free. It lets go of the lock meanwhile.
+func (q *queue) wait(l *lane, s *sending, owner bool) error {
+	for {
+		switch {
+		case q.state == queueClosed, q.state == queueDraining && !owner:
+			return ErrClosed
+		case l.size()-l.heldBytes < q.laneLimit && (owner || !l.fragmenting):
+			return nil
+		}
+		patience := q.patience()
+		if patience <= 0 {
+			return ErrDropped
+		}
+		q.wake()
+		if q.room == nil {
+			q.room = make(chan struct{})
+		}
+		room := q.room
+		q.mu.Unlock()
+		err := s.sleep(room, patience)
+		q.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *sending) sleep(room <-chan struct{}, limit time.Duration) error {
+	s.flusher.Flush() // other links must not wait for this one
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-room:
+	case <-timer.C:
+	case <-s.cancel:
+		return ErrCanceled
+	}
+	return nil
+}
+
+func (q *queue) announceRoom() {
+	if q.room != nil {
+		close(q.room)
+		q.room = nil
+	}
+}
+
+// patience returns how much longer the link may go without progress. The time
+// belongs to the link and not to a message, which is why a stalled reader holds
+// up its senders only once.
+func (q *queue) patience() time.Duration {
+	limit := q.conn.manager.config.StallTimeout
+	if !q.writing {
+		return limit
+	}
+	now := q.conn.manager.now()
+	if now < q.stalledUntil {
+		return 0
+	}
+	quiet := q.quiet(now)
+	if quiet >= limit {
+		q.stalledUntil = now + stallRecheck
+		q.conn.reportStall()
+	}
+	return limit - quiet
+}
+
+// quiet returns how long ago the link last took or sent any data.
+func (q *queue) quiet(now time.Duration) time.Duration {
+	quiet := now - q.lastWrite
+	if reporter, ok := q.conn.link.(link.IdleReporter); ok && quiet > stallRecheck {
+		if idle, known := reporter.Idle(); known {
+			return min(quiet, idle)
+		}
+	}
+	return quiet
+}
