@@ -1,0 +1,79 @@
+package netcore
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/varve-io/varve/hlc"
+)
+
+// Reply is one answer to a query.
+type Reply struct {
+	Sample
+	// Responder is the node that answered, or zero if it did not say.
+	Responder hlc.ID
+}
+
+// Clone returns a copy that shares no buffer with r.
+func (r *Reply) Clone() *Reply {
+	c := *r
+	c.detach()
+	return &c
+}
+
+// ReplyError is an error reply: a queryable's own, or a node's report that
+// part of the answer is missing.
+type ReplyError struct {
+	Payload   []byte
+	Encoding  Encoding
+	Responder hlc.ID
+}
+
+// Error returns the payload as text.
+func (e *ReplyError) Error() string { return string(e.Payload) }
+
+// Is recognises the errors that nodes send as text.
+func (e *ReplyError) Is(target error) bool {
+	return slices.ContainsFunc([]error{ErrTimeout, ErrClosed, ErrNotConnected}, func(known error) bool {
+		return errors.Is(known, target) && known.Error() == string(e.Payload)
+	})
+}
+
+// consolidator thins out the replies for each key. A reply without a timestamp
+// sorts lowest, and of two equal ones the later to arrive wins.
+type consolidator struct {
+	mode   Consolidation
+	newest map[string]int // index into held
+	held   []*Reply       // in the order that their keys first came
+}
+
+// admits reports whether r is to be delivered now.
+func (c *consolidator) admits(r *Reply) bool {
+	if c.mode == ConsolidateNone {
+		return true
+	}
+	i, seen := c.newest[r.Key]
+	if seen && r.Timestamp.Before(c.held[i].Timestamp) {
+		return false
+	}
+	kept := r
+	if c.mode == ConsolidateMonotonic {
+		kept = &Reply{Sample: Sample{Key: r.Key, Timestamp: r.Timestamp}}
+	}
+	if kept = kept.Clone(); !seen {
+		i, c.held = len(c.held), append(c.held, nil)
+	}
+	if c.newest == nil {
+		c.newest = map[string]int{}
+	}
+	c.held[i], c.newest[kept.Key] = kept, i
+	return c.mode == ConsolidateMonotonic
+}
+
+// rest returns the replies that were held until the end.
+func (c *consolidator) rest() []*Reply {
+	if c.mode != ConsolidateLatest {
+		return nil
+	}
+	return c.held
+}

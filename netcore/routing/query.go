@@ -1,0 +1,272 @@
+package routing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/transport"
+	"github.com/varve-io/varve/netcore/wire"
+)
+
+// Reasons why a query takes no more replies.
+var (
+	// ErrTimeout has the text that every Zenoh node sends for a timeout.
+	ErrTimeout   = errors.New("Timeout") //nolint:staticcheck // fixed by the protocol
+	ErrAskerGone = errors.New("the asker is no longer listening")
+	ErrFinished  = errors.New("the query is finished")
+)
+
+// stringEncoding is zenoh/string.
+var stringEncoding = wire.Encoding{ID: 1}
+
+// oamCancel tells a varve neighbour that a request, whose id is the body, has
+// been abandoned. Zenoh has no such message, so stock nodes never get one.
+const oamCancel = 0x7663
+
+// Query is one request on its way through this node. It is finished when its
+// dispatch, its branches and its Kept forms have all released it.
+type Query struct {
+	// Request has the whole key in Key.Suffix. It is borrowed, and valid only in
+	// a handler.
+	Request wire.Request
+	flusher *transport.Flusher // the reader's, while Request is valid
+	replied bool               // by a handler, while Request is valid
+
+	router  *Router
+	from    *face
+	asker   Asker // nil unless from is a session
+	id      uint32
+	qos     wire.QoS
+	timeout time.Duration
+	idle    bool // each reply restarts the timeout
+
+	refs     atomic.Int32
+	ended    atomic.Bool
+	deadline atomic.Int64 // by Router.now
+	sending  atomic.Int32 // replies that are waiting for the asker
+
+	mu         sync.Mutex // guards the rest; taken before a branchTable's
+	cause      error
+	failed     bool // the asker has been sent an error of ours
+	branches   []branchID
+	awaited    []choice // members that we chose, and that have not finished
+	receipts   []uint64 // groups that we answer for, by another node's choice
+	key        []byte   // working memory for those receipts
+	extensions wire.Extensions
+	kept       []context.CancelCauseFunc
+}
+
+type branchID struct {
+	face *face
+	id   uint32
+}
+
+func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *transport.Flusher) *Query {
+	q := r.queries.Get().(*Query)
+	q.Request, q.flusher, q.replied = *m, flusher, false
+	q.from, q.asker, q.id = from, asker, m.ID
+	// Replies and the final share one reliable queue, so none overtakes another.
+	q.qos = m.QoS.With(wire.Block, true).With(wire.BlockFirst|wire.BestEffort, false)
+	if q.timeout, q.idle = m.Timeout, false; q.timeout == 0 {
+		q.timeout = r.cfg.QueryTimeout
+	}
+	if len(m.Query.Unknown) > 0 {
+		if millis, ok := m.Query.Unknown.Uint(extIdle); ok && millis <= uint64(q.timeout.Milliseconds()) {
+			q.timeout, q.idle = time.Duration(millis)*time.Millisecond, true
+		}
+	}
+	q.deadline.Store(int64(r.now() + q.timeout))
+	q.refs.Store(1)
+	q.ended.Store(false)
+	return q
+}
+
+// From returns where the query entered this node.
+func (q *Query) From() *Origin { return q.from.origin }
+
+// Timeout returns how long the asker waits.
+func (q *Query) Timeout() time.Duration { return q.timeout }
+
+// Respond sends a handler's reply, and may change m. It blocks while the
+// asker's link is full.
+func (q *Query) Respond(m *wire.Response) error {
+	// A first reply waits for the final, or for the reader's other work, and so
+	// shares a write with it. Later ones are a stream, which must keep moving.
+	flusher := q.flusher
+	if q.replied {
+		flusher = nil
+	}
+	q.replied = true
+	return q.respond(m, flusher)
+}
+
+func (q *Query) respond(m *wire.Response, flusher *transport.Flusher) error {
+	if q.ended.Load() {
+		return q.err()
+	}
+	if q.idle {
+		q.sending.Add(1)
+	}
+	err := q.deliver(m, flusher)
+	if q.idle {
+		q.deadline.Store(int64(q.router.now() + q.timeout))
+		q.sending.Add(-1)
+	}
+	if err != nil {
+		// A transport puts an error of its own after a reply that it did not take.
+		q.end(err, false, flusher)
+		return err
+	}
+	q.router.counters.replies.Add(1)
+	return nil
+}
+
+func (q *Query) deliver(m *wire.Response, flusher *transport.Flusher) error {
+	m.ID, m.QoS = q.id, q.qos
+	if q.asker != nil {
+		if !q.asker.Respond(*m) {
+			return ErrAskerGone
+		}
+		return nil
+	}
+	err := q.from.link.Send(m, flusher)
+	if errors.Is(err, transport.ErrClosed) {
+		return ErrAskerGone
+	}
+	if err != nil {
+		q.router.counters.droppedReplies.Add(1)
+	}
+	return err
+}
+
+func (q *Query) err() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.cause
+}
+
+// fail tells the asker that part of the answer is missing.
+func (q *Query) fail(text string, culprit hlc.ID) {
+	q.mu.Lock()
+	q.failed = true
+	q.mu.Unlock()
+	m := errorReply(text, culprit)
+	_ = q.respond(&m, nil) // a failure ends the query
+}
+
+func errorReply(text string, culprit hlc.ID) wire.Response {
+	return wire.Response{
+		Error: true, Responder: wire.Responder{ID: culprit},
+		Sample: wire.Sample{Encoding: stringEncoding, Payload: []byte(text)},
+	}
+}
+
+// lose ends the branch to f with an error, and releases it.
+func (q *Query) lose(f *face, format string) {
+	q.router.counters.lostBranches.Add(1)
+	q.fail(fmt.Sprintf(format, f.origin.ID), f.origin.ID)
+	q.release(nil)
+}
+
+// abort ends a query whose asker wants no more, and releases it.
+func (q *Query) abort(cause error) {
+	q.end(cause, false, nil)
+	q.release(nil)
+}
+
+// interrupt ends a query with an error reply, and releases it.
+func (q *Query) interrupt(cause error) {
+	q.end(cause, true, nil)
+	q.release(nil)
+}
+
+// retain adds a reference, unless the last one has gone.
+func (q *Query) retain() bool {
+	for {
+		refs := q.refs.Load()
+		if refs == 0 || q.refs.CompareAndSwap(refs, refs+1) {
+			return refs != 0
+		}
+	}
+}
+
+func (q *Query) release(flusher *transport.Flusher) {
+	if q.refs.Add(-1) > 0 {
+		return
+	}
+	q.settleReceipts(flusher)
+	q.end(ErrFinished, false, flusher)
+	if q.kept != nil {
+		return // a Kept may still look at it
+	}
+	clear(q.branches)
+	q.from, q.asker, q.failed = nil, nil, false
+	q.branches, q.awaited, q.receipts = q.branches[:0], q.awaited[:0], q.receipts[:0]
+	q.router.queries.Put(q)
+}
+
+// end sends the final, after cause as an error reply if report is set, and
+// stops whoever is still working on the query. Only its first call counts.
+func (q *Query) end(cause error, report bool, flusher *transport.Flusher) {
+	q.mu.Lock()
+	if q.ended.Load() {
+		q.mu.Unlock()
+		return
+	}
+	q.cause = cause
+	q.ended.Store(true)
+	branches, kept := q.branches, q.kept
+	q.mu.Unlock()
+
+	q.from.asked.remove(q)
+	culprit := q.router.cfg.ID
+	if q.refs.Load() > 0 {
+		for _, b := range slices.Backward(branches) {
+			if b.abandon() {
+				culprit = b.face.origin.ID
+				q.refs.Add(-1) // never the last: our caller has one
+			}
+		}
+	}
+	for _, cancel := range kept {
+		cancel(cause)
+	}
+	if report {
+		m := errorReply(cause.Error(), culprit)
+		_ = q.deliver(&m, flusher) // the final follows either way
+	}
+	if q.asker != nil {
+		q.asker.Finish()
+	} else {
+		_ = q.from.link.Send(&wire.ResponseFinal{ID: q.id, QoS: q.qos}, flusher) // fails only if the asker has gone
+	}
+}
+
+// abandon closes a branch from our side, and reports whether it was open.
+func (b branchID) abandon() bool {
+	if b.face.branches.take(b.id) == nil {
+		return false
+	}
+	if b.face.origin.Varve {
+		b.face.control(&wire.OAM{ID: oamCancel, QoS: wire.ControlQoS, Body: wire.AppendVarint(nil, uint64(b.id))})
+	}
+	return true
+}
+
+func (f *face) cancelled(body []byte) {
+	if id, _, err := wire.Varint(body); err == nil {
+		f.cancel(uint32(id))
+	}
+}
+
+func (f *face) cancel(id uint32) {
+	if q := f.asked.hold(id); q != nil {
+		q.abort(ErrAskerGone)
+	}
+}

@@ -1,0 +1,150 @@
+package routing
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/keyexpr"
+	"github.com/varve-io/varve/netcore/wire"
+)
+
+// extSettled marks a sample whose timestamp a varve node has given or accepted.
+// No other one changes it, so that every replica stores the same event. Stock
+// routers pass the extension on.
+const extSettled = 14
+
+// Settled is the list of extensions that marks such a sample.
+var Settled = slices.Clip(wire.Extensions{}.AppendFlag(extSettled))
+
+// stamp gives a sample the timestamp that it keeps from here on.
+func (r *Router) stamp(s *scratch, from *face, key string, m *wire.Sample) error {
+	clock := r.cfg.Clock
+	marked := len(m.Unknown) > 0 && m.Unknown.Flag(extSettled)
+	switch {
+	case m.Timestamp.IsZero():
+		m.Timestamp = clock.Now()
+		if m.Delete && from.mayStampPutsOnly() {
+			from.deletes.raise(key, m.Timestamp.Time)
+		}
+	case from.role == session && (marked || m.Timestamp.ID == clock.ID()):
+		_ = clock.Observe(m.Timestamp) // its sender knows if it is ahead
+	default:
+		if err := clock.Observe(m.Timestamp); err != nil {
+			final := marked || r.cfg.Mode == wire.Client && from.role == gateway
+			r.warnOfSkew(from, key, m.Timestamp, final)
+			if final {
+				break
+			}
+			if r.cfg.DropFutureTimestamps {
+				return err
+			}
+			m.Timestamp = clock.Now()
+		}
+		if !marked && from.mayStampPutsOnly() && m.Timestamp.Time <= from.deletes.highest && r.isRouter(from, m.Timestamp.ID) {
+			r.orderAfterDeletes(from, key, &m.Timestamp)
+		}
+	}
+	if !marked {
+		s.extensions = append(s.extensions[:0], m.Unknown...).AppendFlag(extSettled)
+		m.Unknown = s.extensions
+	}
+	return nil
+}
+
+func (r *Router) warnOfSkew(from *face, key string, t hlc.Timestamp, kept bool) {
+	r.counters.futureTimestamps.Add(1)
+	if !r.skewWarning.allows(r.now()) {
+		return
+	}
+	action := "stamped anew"
+	if kept {
+		action = "kept, as another node has accepted it"
+	} else if r.cfg.DropFutureTimestamps {
+		action = "dropped"
+	}
+	r.cfg.Logger.Warn("a sample's timestamp is too far ahead of this node's clock; check both clocks",
+		"key", strings.Clone(key), "clock", t.ID, "from", from.origin.ID,
+		"ahead", t.Time.Sub(r.cfg.Clock.Physical()), "limit", r.cfg.Clock.MaxDelta(), "sample", action)
+}
+
+// mayStampPutsOnly reports whether a stock node that stamps on the way may lie
+// behind f. A client's timestamps are its own.
+func (f *face) mayStampPutsOnly() bool { return f.role != session && f.role != client }
+
+// isRouter reports whether a timestamp with this id may have been added on the
+// way, and was therefore not chosen by the publisher.
+func (r *Router) isRouter(from *face, id hlc.ID) bool {
+	if id == from.origin.ID || from.role == gateway {
+		return true
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.routers != nil && r.routers.byID[id] != nil
+}
+
+// orderAfterDeletes moves t just past the deletes that it followed on the link.
+func (r *Router) orderAfterDeletes(from *face, key string, t *hlc.Timestamp) {
+	if floor := from.deletes.floor(key); t.Time <= floor {
+		t.Time = floor + 1
+		from.deletes.raise(key, t.Time)
+		_ = r.cfg.Clock.Observe(*t) // a tick past a time of our own, so not too far ahead
+	}
+}
+
+const (
+	floorSlots    = 4096
+	maxWildFloors = 8
+)
+
+// deleteFloors remembers the stamps that we gave to a link's deletes. A stock
+// router stamps puts but not deletes, so of "delete k; put k" the delete, which
+// is stamped on arrival, would come out later. Such a put is moved above the
+// floor and raises it, which keeps the puts after it in order too.
+//
+// Keys share slots. That can only move a put by the link's delay when it did
+// not have to move. Only the face's reader touches this.
+type deleteFloors struct {
+	highest hlc.Time
+	slots   *[floorSlots]hlc.Time
+	wild    []wildFloor
+	all     hlc.Time // for wildcards that wild has no more room for
+}
+
+type wildFloor struct {
+	expr string
+	time hlc.Time
+}
+
+func (d *deleteFloors) slot(key string) *hlc.Time {
+	if d.slots == nil {
+		d.slots = new([floorSlots]hlc.Time)
+	}
+	return &d.slots[maphash.String(routeSeed, key)%floorSlots]
+}
+
+func (d *deleteFloors) raise(key string, t hlc.Time) {
+	d.highest = max(d.highest, t)
+	if !keyexpr.IsWild(key) {
+		*d.slot(key) = t
+		return
+	}
+	if len(d.wild) == maxWildFloors {
+		d.all, d.wild = max(d.all, d.wild[0].time), d.wild[1:]
+	}
+	d.wild = append(d.wild, wildFloor{strings.Clone(key), t})
+}
+
+func (d *deleteFloors) floor(key string) hlc.Time {
+	if keyexpr.IsWild(key) {
+		return d.highest
+	}
+	floor := max(d.all, *d.slot(key))
+	for _, w := range d.wild {
+		if w.time > floor && keyexpr.Includes(w.expr, key) {
+			floor = w.time
+		}
+	}
+	return floor
+}
