@@ -1,0 +1,85 @@
+# Everything that the tests and benchmarks need is installed into $(TOOLS).
+# Set VARVE_TOOLS to share one such folder among several clones.
+TOOLS := $(or $(VARVE_TOOLS),$(realpath .tools),$(abspath .tools))
+export VARVE_TOOLS := $(TOOLS)
+
+ZENOH        := 1.10.2
+ZENOH_OLDER  := 1.4.0
+GOLANGCI     := 2.12.2
+RUFF         := 0.14.0
+MYPY         := 1.18.2
+ROCKSDB      := 10.1.3
+
+# A tool is installed again when its version changes. $(done) marks success.
+done = @mkdir -p $(@D) && touch $@
+stamp = $(TOOLS)/installed/$(1)
+
+# $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
+conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
+
+.PHONY: build test race lint tools peer peer-services test-peer bench
+
+build:
+	CGO_ENABLED=0 go build -o varve ./cmd/varve
+
+## Tests
+
+test: tools
+	go test -timeout 15m ./...
+
+# The race detector, on the packages whose goroutines share state.
+race: tools
+	go test -race -short ./hlc/... ./netcore/... ./server/...
+
+# Also the tests against a real zenohd.
+test-peer: tools peer
+	go test -tags peer ./...
+
+tools: $(call stamp,zenoh-$(ZENOH)) $(call stamp,zenoh-older-$(ZENOH_OLDER))
+
+$(call stamp,zenoh-$(ZENOH)):
+	python3 -m venv $(TOOLS)/zenoh
+	$(TOOLS)/zenoh/bin/pip install --quiet eclipse-zenoh==$(ZENOH)
+	$(done)
+
+$(call stamp,zenoh-older-$(ZENOH_OLDER)):
+	python3 -m venv $(TOOLS)/zenoh-older
+	$(TOOLS)/zenoh-older/bin/pip install --quiet eclipse-zenoh==$(ZENOH_OLDER)
+	$(done)
+
+## Static checks
+
+PYTHON_FILES = $(shell git ls-files '*.py')
+
+lint: $(call stamp,golangci-lint-$(GOLANGCI)) $(call stamp,ruff-$(RUFF)-mypy-$(MYPY))
+	go vet -tags peer ./...
+	$(TOOLS)/lint/bin/golangci-lint run
+	$(TOOLS)/zenoh/bin/ruff check --no-cache $(PYTHON_FILES)
+	$(TOOLS)/zenoh/bin/ruff format --no-cache --check $(PYTHON_FILES)
+	for file in $(PYTHON_FILES); do $(TOOLS)/zenoh/bin/mypy --strict --cache-dir $(TOOLS)/mypy $$file || exit; done
+
+$(call stamp,golangci-lint-$(GOLANGCI)):
+	if command -v micromamba >/dev/null; then $(call conda,lint,golangci-lint=$(GOLANGCI)); \
+	else GOBIN=$(TOOLS)/lint/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI); fi
+	$(done)
+
+$(call stamp,ruff-$(RUFF)-mypy-$(MYPY)): $(call stamp,zenoh-$(ZENOH))
+	$(TOOLS)/zenoh/bin/pip install --quiet ruff==$(RUFF) mypy==$(MYPY)
+	$(done)
+
+## The peer: Zenoh's own router and client. Needs cargo, libclang and micromamba.
+
+export CARGO_TARGET_DIR ?= $(TOOLS)/cargo
+RELEASE := $(CARGO_TARGET_DIR)/release
+
+peer: $(TOOLS)/peer/zenohd
+
+$(TOOLS)/peer/zenohd: | $(call stamp,rocksdb-$(ROCKSDB))
+	cd bench/peer && ROCKSDB_LIB_DIR=$(TOOLS)/rocksdb/lib cargo build --release --locked
+	mkdir -p $(@D)
+	install $(RELEASE)/libpeer_rocksdb.so $(@D)/libzenoh_backend_rocksdb.so
+	install $(RELEASE)/load $(RELEASE)/zenohd $(@D)
+
+$(call stamp,rocksdb-$(ROCKSDB)):
+	$(call conda,rocksdb,rocksdb=$(ROCKSDB)=*default)
+	$(done)
