@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -38,7 +39,9 @@ func (s *Space) Admit(e *backends.Event) error {
 		return nil
 	}
 	usage, err := s.Files.GetDiskUsage(s.Dir)
-	if err != nil {
+	if errors.Is(err, vfs.ErrUnsupported) {
+		return nil // a file system in memory has no size
+	} else if err != nil {
 		return fmt.Errorf("read the free space of %s: %w", s.Dir, err)
 	}
 	floor := min(maxFloor, int64(usage.TotalBytes/10))

@@ -1,0 +1,176 @@
+package storage
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+)
+
+const (
+	// linger is how long a stream of plain publications may gather into one
+	// batch. A lone sample, and anything with a waiter, goes at once.
+	linger = 4 * time.Millisecond
+	// maintenancePeriod is how often retention is looked at. While it has work,
+	// it takes turns with the batches.
+	maintenancePeriod = 250 * time.Millisecond
+	// maxSweeps is how many wildcards may wait for their sweep before senders
+	// are made to wait too.
+	maxSweeps = 1024
+)
+
+// merger is the state of the goroutine that writes to the ledger.
+type merger struct {
+	*Storage
+	spare       *batch
+	unswept     []merged // oldest first
+	lastBatch   time.Time
+	maintaining bool
+}
+
+// merged is a batch that is not wholly visible until some sweeps are done.
+type merged struct {
+	number, sweeps uint64
+	waiters        []waiter
+}
+
+func (s *Storage) mergeLoop() {
+	defer s.syncer.close()
+	m := merger{Storage: s, spare: new(batch)}
+	tick := time.NewTicker(maintenancePeriod)
+	defer tick.Stop()
+	for last := false; !last; {
+		queued, swept := s.ledger.Sweeps()
+		if queued-swept < maxSweeps && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
+			last = m.mergeBatch()
+		}
+		if queued > swept || m.maintaining {
+			m.maintain()
+		}
+		m.release(nil)
+	}
+	// What was received is wholly applied before the store closes.
+	for len(m.unswept) > 0 {
+		m.maintain()
+		m.release(nil)
+	}
+}
+
+// awaitBatch reports whether there is a batch to merge. It waits for one unless
+// there is other work.
+func (m *merger) awaitBatch(tick <-chan time.Time, busy bool) bool {
+	if busy {
+		select {
+		case <-m.queue.arrived:
+			return true
+		default:
+			return false
+		}
+	}
+	select {
+	case <-tick:
+		m.maintaining = true
+		return false
+	case <-m.queue.arrived:
+	}
+	if left := linger - time.Since(m.lastBatch); left > 0 {
+		select {
+		case <-m.queue.urgent:
+		case <-time.After(left):
+		}
+	}
+	return true
+}
+
+func (m *merger) mergeBatch() (last bool) {
+	b, last := m.queue.take(m.spare)
+	m.lastBatch = time.Now()
+	if len(b.events) > 0 {
+		m.syncer.writing()
+		if err := m.merge(b.events); err != nil {
+			m.mergeSingly(b)
+		}
+		m.syncer.written()
+	}
+	for i := range b.waiters {
+		if w := &b.waiters[i]; w.job != nil {
+			m.syncer.writing()
+			w.err = w.job(m.ledger)
+			m.syncer.written()
+		}
+	}
+	queued, _ := m.ledger.Sweeps()
+	m.unswept = append(m.unswept, merged{b.number, queued, b.waiters})
+	m.release(nil)
+	b.reset()
+	m.spare = b
+	return last
+}
+
+func (m *merger) merge(events []backends.Event) error {
+	_, err := m.ledger.Merge(events)
+	if err == nil {
+		m.counters.merged.Add(uint64(len(events)))
+	}
+	return err
+}
+
+// mergeSingly goes through a batch that failed, so that one damaged record
+// fails only the writes to it.
+func (m *merger) mergeSingly(b *batch) {
+	waiters := b.waiters
+	for i := range b.events {
+		for len(waiters) > 0 && waiters[0].end <= i {
+			waiters = waiters[1:]
+		}
+		if err := m.merge(b.events[i : i+1]); err != nil {
+			m.drop(1, err)
+			if len(waiters) > 0 && waiters[0].first <= i {
+				waiters[0].err = m.wrap(err)
+			}
+		}
+	}
+}
+
+// maintain does one step of sweeping, retention or tidying.
+func (m *merger) maintain() {
+	m.syncer.writing()
+	worked, err := m.ledger.Maintain(m.clock.Physical())
+	if worked {
+		m.syncer.written()
+	} else {
+		m.syncer.unwritten()
+	}
+	m.maintaining = worked && err == nil
+	if err == nil {
+		m.queue.advanced()
+		return
+	}
+	m.counters.lastError.Store(new(err.Error()))
+	m.log.Error("a wildcard update or retention failed, and will be tried again", "error", err)
+	m.release(m.wrap(err))
+	select {
+	case <-m.queue.urgent:
+	case <-time.After(maintenancePeriod):
+	}
+}
+
+// release tells the waiters of the batches that are now visible, or hands them
+// to the syncer. With a failure, it gives up on all the others too.
+func (m *merger) release(failure error) {
+	_, swept := m.ledger.Sweeps()
+	for ; len(m.unswept) > 0 && (m.unswept[0].sweeps <= swept || failure != nil); m.unswept = m.unswept[1:] {
+		done := &m.unswept[0]
+		m.queue.visible(done.number)
+		durable := done.waiters[:0]
+		for _, w := range done.waiters {
+			if err := cmp.Or(w.err, failure); err != nil || w.visibleOnly {
+				w.done(err)
+			} else {
+				durable = append(durable, w)
+			}
+		}
+		m.syncer.notify(durable)
+		*done = merged{}
+	}
+}
