@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/internal/fault"
+	"github.com/varve-io/varve/internal/receipt"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/selector"
@@ -122,7 +123,9 @@ func (s *Storage) startScan(borrowed *netcore.Query) error {
 	go func() {
 		defer func() { <-s.scans }()
 		defer q.Finish()
+		Mark(q, receipt.Begin)
 		s.fail(q, s.scan(q))
+		Mark(q, receipt.End)
 	}()
 	return nil
 }
