@@ -37,6 +37,8 @@ type Config struct {
 	ReadOnly bool
 	// Remote says that reading a value may wait for an outside service.
 	Remote bool
+	// Volatile says that the data ends with the process.
+	Volatile bool
 	// MaxAge and MaxSize bound superseded versions, and TTL current values too.
 	// Zero is no bound.
 	MaxAge  time.Duration
