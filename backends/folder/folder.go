@@ -58,7 +58,7 @@ func checkFormat(files vfs.FS, dir, volume string) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // only read
+	defer file.Close()
 	var found string
 	var version int
 	switch _, err := fmt.Fscanf(io.LimitReader(file, 256), formatTemplate, &found, &version); {

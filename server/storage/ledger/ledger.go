@@ -72,7 +72,7 @@ type Ledger struct {
 // the settings need another, and refuses settings that would hide data.
 func Open(store backends.Store, settings Settings) (*Ledger, error) {
 	l := &Ledger{store: store, settings: settings, untidy: map[uint64]uint64{}}
-	l.writer.init(l)
+	l.writer = newWriter(l)
 	if err := l.load(); err != nil {
 		return nil, err
 	}

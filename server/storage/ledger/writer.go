@@ -39,8 +39,8 @@ type change struct {
 	log    logBlock // only on a second
 }
 
-func (w *writer) init(l *Ledger) {
-	*w = writer{ledger: l, changes: map[cell]*change{}, cache: map[cell]tally{}}
+func newWriter(l *Ledger) writer {
+	return writer{ledger: l, changes: map[cell]*change{}, cache: map[cell]tally{}}
 }
 
 // write runs fill in a transaction, and commits it with its index changes.

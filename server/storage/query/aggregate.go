@@ -95,9 +95,10 @@ func (a *aggregator) flush() error {
 		return nil
 	}
 	a.count = 0
-	if a.Agg == selector.Count {
+	switch a.Agg {
+	case selector.Count:
 		a.value = float64(count)
-	} else if a.Agg == selector.Mean {
+	case selector.Mean:
 		a.value /= float64(count)
 	}
 	number, err := json.Marshal(a.value)
