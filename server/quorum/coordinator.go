@@ -1,0 +1,131 @@
+// Package quorum runs Complete(N) reads and acknowledged writes.
+//
+// Every varve node has a Coordinator, which takes the queries with _complete or
+// _op as they enter, and a Host for each of its storages. Together they keep a
+// register per key as in ABD (Attiya, Bar-Noy and Dolev):
+//
+//   - A write asks a quorum for the newest timestamp that bears on its key, takes
+//     a later one, and is acknowledged once a quorum has it on disk.
+//   - A read merges what a quorum has on disk, and answers once every member of
+//     that quorum has the result on disk.
+//
+// A write always takes both rounds. Stamping first and restamping after a
+// conflict would save one, but would let a value show under two timestamps.
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/fault"
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/netcore/selector"
+	"github.com/varve-io/varve/server/replica"
+)
+
+const (
+	// defaultTimeout is for a query that names none.
+	defaultTimeout = 10 * time.Second
+	// closeGrace is how long Close lets requests finish before it fails them.
+	closeGrace = 2 * time.Second
+)
+
+var (
+	errStopping = fault.Unavailable.Errorf("the node is shutting down")
+
+	textEncoding = netcore.ParseEncoding("text/plain")
+	jsonEncoding = netcore.ParseEncoding("application/json")
+)
+
+// Coordinator runs the quorums of one node, with or without storages.
+type Coordinator struct {
+	session   *netcore.Session
+	directory *replica.Directory
+	clock     *hlc.Clock
+	// ahead stamps the writes that must follow a timestamp beyond the drift limit,
+	// so that one fast clock does not drag this node's, and with it every key, into
+	// the future. Its id is random, since it starts afresh with each process.
+	ahead *hlc.Clock
+
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	workers  workers
+	watching sync.WaitGroup
+	writes   lanes[*write]
+	gets     lanes[*get]
+	scans    chan struct{} // a place for each read that runs on a goroutine of its own
+
+	view    atomic.Pointer[view]
+	viewing sync.Mutex       // held to replace view
+	hosts   map[hlc.ID]*Host // guarded by viewing
+}
+
+// Start makes session's node run quorums among the replicas in directory.
+func Start(session *netcore.Session, directory *replica.Directory) *Coordinator {
+	c := &Coordinator{
+		session: session, directory: directory, clock: session.Node().Clock(),
+		ahead: hlc.NewClock(hlc.NewID(), hlc.Options{}),
+		scans: make(chan struct{}, maxScans), hosts: map[hlc.ID]*Host{},
+	}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.writes.run, c.writes.workers, c.writes.open = c.runWrites, &c.workers, map[uint64]*lane[*write]{}
+	c.gets.run, c.gets.workers, c.gets.open = c.runGets, &c.workers, map[uint64]*lane[*get]{}
+	c.view.Store(&view{changed: make(chan struct{})})
+	c.watching.Go(func() {
+		for c.ctx.Err() == nil {
+			select {
+			case <-c.changeHosts(nil):
+			case <-c.ctx.Done():
+			}
+		}
+	})
+	session.Node().Intercept(c.intercept)
+	return c
+}
+
+// Close answers the requests under way, and refuses all later ones. Call it
+// before the storages close.
+func (c *Coordinator) Close() {
+	defer time.AfterFunc(closeGrace, func() { c.cancel(errStopping) }).Stop()
+	c.workers.close()
+	c.cancel(errStopping)
+	c.watching.Wait()
+}
+
+// intercept runs on the asker's link, for every query that enters the node.
+func (c *Coordinator) intercept(q *netcore.Query) bool {
+	if !strings.Contains(q.Parameters, "_op") && !strings.Contains(q.Parameters, "_complete") {
+		return false
+	}
+	options, err := selector.Parse(q.Parameters, c.clock.Physical())
+	switch parameters := selector.Parameters(q.Parameters); {
+	case err != nil && (parameters.Has("_op") || parameters.Has("_complete")):
+		err = fault.Invalid.Errorf("%w", err)
+	case options.Op != selector.Read:
+		err = c.startWrite(q, &options)
+	case options.Complete > 0:
+		err = c.startRead(q, &options)
+	default:
+		return false
+	}
+	refuse(q, err)
+	return true
+}
+
+// refuse tells the asker of err, if there is one.
+func refuse(q *netcore.Query, err error) {
+	if err != nil {
+		_ = q.ReplyError(fault.Text(err), textEncoding) // routing tells an asker that this cannot reach
+	}
+}
+
+// patience is how long replicas are waited for. It ends a little before the
+// query does, so that the asker learns how many answered.
+func patience(q *netcore.Query) time.Duration {
+	return cmp.Or(q.Timeout, defaultTimeout) / 10 * 9
+}
