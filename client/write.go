@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -144,7 +143,8 @@ func (w *pendingWrite) take(reply *netcore.Reply, err error) bool {
 	case err != nil:
 		w.err = cmp.Or(w.err, ours(err))
 	case !w.acked && string(reply.Attachment) == w.nonce:
-		w.acked = json.Unmarshal(reply.Payload, &w.ack) == nil && w.ack.Acks >= w.acks && !w.ack.Timestamp.IsZero()
+		ack, ok := receipt.ParseAck(reply.Payload)
+		w.ack, w.acked = ack, ok && ack.Acks >= w.acks
 	}
 	return true
 }

@@ -4,8 +4,10 @@ package receipt
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/binenc"
 )
 
 // Selector parameters that only varve's own clients need.
@@ -44,4 +46,15 @@ type Ack struct {
 func (a Ack) Append(b []byte) []byte {
 	b = strconv.AppendInt(append(b, `{"acks":`...), int64(a.Acks), 10)
 	return append(a.Timestamp.Append(append(b, `,"timestamp":"`...)), `"}`...)
+}
+
+// ParseAck reads exactly what Append wrote.
+func ParseAck(b []byte) (a Ack, ok bool) {
+	text, opened := strings.CutPrefix(binenc.Alias(b), `{"acks":`)
+	text, closed := strings.CutSuffix(text, `"}`)
+	acks, timestamp, _ := strings.Cut(text, `,"timestamp":"`)
+	var acksErr, timestampErr error
+	a.Acks, acksErr = strconv.Atoi(acks)
+	a.Timestamp, timestampErr = hlc.ParseTimestamp(timestamp)
+	return a, opened && closed && acksErr == nil && timestampErr == nil
 }

@@ -120,9 +120,11 @@ type store struct {
 
 var names atomic.Int64
 
-func (n *node) store(config storage.Config) *store {
+func (n *node) store(config storage.Config) *store { return n.storeOn(memory.Open(), config) }
+
+func (n *node) storeOn(volume backends.Store, config storage.Config) *store {
 	config.Name = fmt.Sprint("s", names.Add(1))
-	s := &store{node: n, disk: &disk{Store: memory.Open()}}
+	s := &store{node: n, disk: &disk{Store: volume}}
 	s.Storage = must(storage.Open(config, s.disk, n.Clock(), slog.New(slog.DiscardHandler)))
 	check(n.t, s.Attach(n.session))
 	host := must(n.coordinator.Host(s.Storage))

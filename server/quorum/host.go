@@ -3,6 +3,7 @@ package quorum
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/varve-io/varve/backends"
@@ -39,7 +40,9 @@ func (c *Coordinator) Host(s *storage.Storage) (_ *Host, err error) {
 
 // Close withdraws the offer. Requests under way end with the storage.
 func (h *Host) Close() error {
-	h.c.changeHosts(func(hosts map[hlc.ID]*Host) { delete(hosts, h.id) })
+	h.c.changeHosts(func(hosts map[hlc.ID]*Host) {
+		maps.DeleteFunc(hosts, func(_ hlc.ID, other *Host) bool { return other == h })
+	})
 	if err := h.queryable.Close(); !errors.Is(err, netcore.ErrClosed) {
 		return err
 	}
