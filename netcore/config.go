@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/routing"
 	"github.com/varve-io/varve/netcore/transport"
@@ -63,6 +64,9 @@ type Config struct {
 	// PublicationQoS overrides the settings of this node's own publications. The
 	// first entry that applies is used.
 	PublicationQoS []PublicationQoS
+
+	// Filters holds access control, downsampling, QoS overwrites and size limits.
+	Filters filter.Config
 
 	Transport transport.Config
 	Scouting  Scouting
@@ -184,6 +188,9 @@ func (c *Config) complete() error {
 				return fmt.Errorf("publication QoS: %w", err)
 			}
 		}
+	}
+	if err := c.Filters.Validate(); err != nil {
+		return err
 	}
 	if c.ID.IsZero() && c.Clock != nil {
 		c.ID = c.Clock.ID()

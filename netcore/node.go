@@ -40,7 +40,7 @@ func NewNode(cfg Config) (*Node, error) {
 		ID: cfg.ID, Mode: cfg.Mode, Clock: cfg.Clock, Logger: cfg.Logger,
 		Timestamping: cfg.Timestamping, DropFutureTimestamps: cfg.DropFutureTimestamps,
 		QueryTimeout: cfg.QueryTimeout, InterestTimeout: cfg.InterestTimeout,
-		LinkWeights: cfg.LinkWeights, BrokerPeers: cfg.BrokerPeers, Limits: cfg.Limits,
+		LinkWeights: cfg.LinkWeights, BrokerPeers: cfg.BrokerPeers, Limits: cfg.Limits, Filters: cfg.Filters,
 		Gossip: n.discovery.gossip(), Changed: n.neighbourChanged,
 	})
 	var err error

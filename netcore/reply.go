@@ -3,6 +3,7 @@ package netcore
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/varve-io/varve/hlc"
 )
@@ -34,8 +35,9 @@ func (e *ReplyError) Error() string { return string(e.Payload) }
 
 // Is recognises the errors that nodes send as text.
 func (e *ReplyError) Is(target error) bool {
-	return slices.ContainsFunc([]error{ErrTimeout, ErrClosed, ErrNotConnected}, func(known error) bool {
-		return errors.Is(known, target) && known.Error() == string(e.Payload)
+	text, _, _ := strings.Cut(string(e.Payload), ": ")
+	return slices.ContainsFunc([]error{ErrTimeout, ErrClosed, ErrNotConnected, ErrDenied}, func(known error) bool {
+		return errors.Is(known, target) && known.Error() == text
 	})
 }
 

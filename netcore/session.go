@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/routing"
 	"github.com/varve-io/varve/netcore/transport"
 )
@@ -22,6 +23,8 @@ var (
 	ErrTimeout = routing.ErrTimeout
 	// ErrDropped reports a message that a stalled link did not take.
 	ErrDropped = transport.ErrDropped
+	// ErrDenied reports what access control does not allow.
+	ErrDenied = filter.ErrDenied
 	// ErrAskerGone reports a reply that nobody is waiting for any more.
 	ErrAskerGone = routing.ErrAskerGone
 )
@@ -56,6 +59,12 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 
 // Session returns a new session on the node.
 func (n *Node) Session() *Session { return n.attach(n.router.NewLocal(), n.cfg.Namespace) }
+
+// SessionFor returns a new session that acts for someone who came by another
+// protocol, such as HTTP. Config.Filters applies to it as to a neighbour.
+func (n *Node) SessionFor(who filter.Identity) *Session {
+	return n.attach(n.router.NewLocalFor(who), n.cfg.Namespace)
+}
 
 // RootSession returns a new session that stands outside Config.Namespace.
 func (n *Node) RootSession() *Session { return n.attach(n.router.NewLocal(), "") }

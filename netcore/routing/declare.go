@@ -1,6 +1,9 @@
 package routing
 
-import "github.com/varve-io/varve/netcore/wire"
+import (
+	"github.com/varve-io/varve/netcore/filter"
+	"github.com/varve-io/varve/netcore/wire"
+)
 
 // declare applies a neighbour's declaration.
 func (r *Router) declare(f *face, m *wire.Declare) error {
@@ -31,8 +34,17 @@ func (r *Router) declare(f *face, m *wire.Declare) error {
 	return nil
 }
 
+// declaredKey returns the key of a declaration that is to be heeded.
+func (f *face) declaredKey(kind Kind, m *wire.Declare) (key string, ok bool) {
+	if key, ok = f.ownKey(m.Key); ok && !f.permits(filter.Ingress, kind.message(), key) {
+		f.router.counters.filtered.Add(1)
+		return "", false
+	}
+	return key, ok
+}
+
 func (r *Router) declareForFace(f *face, kind Kind, m *wire.Declare) error {
-	key, ok := f.ownKey(m.Key)
+	key, ok := f.declaredKey(kind, m)
 	if !ok {
 		return nil
 	}
@@ -76,7 +88,7 @@ func (r *Router) declareForRouter(f *face, kind Kind, m *wire.Declare) error {
 	if source == nil || source == r.routers.self {
 		return nil
 	}
-	key, ok := f.ownKey(m.Key)
+	key, ok := f.declaredKey(kind, m)
 	if !ok {
 		return nil
 	}
@@ -107,6 +119,9 @@ func (r *Router) declareForRouter(f *face, kind Kind, m *wire.Declare) error {
 
 // tellRouter sends a declaration in the form that routers use among themselves.
 func (f *face) tellRouter(source *node, res *resource, q quality, alive bool) {
+	if !f.mayHear(res.kind, res.key, true) {
+		return
+	}
 	m := declaration(res.kind, 0, res.key, q)
 	if m.NodeID = uint16(source.number); !alive {
 		m.Kind = res.kind.undeclaration()

@@ -3,6 +3,7 @@ package routing
 import (
 	"math"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -72,6 +73,7 @@ func (r *Router) propagate(res *resource, history bool) {
 // export tells f whatever has changed about res.
 func (r *Router) export(f *face, res *resource, silently bool) {
 	q, visible := merge(res, f)
+	visible = visible && f.mayHear(res.kind, res.key, true)
 	e, known := res.exports[f]
 	switch {
 	case !visible && known:
@@ -150,7 +152,7 @@ func (r *Router) greet(f *face) {
 		return
 	}
 	for i := range r.allInterests() {
-		if i.future && i.goesUp() {
+		if i.future && i.goesUp() && i.mayCross(filter.Egress, f) {
 			r.forward(i, f)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -94,6 +95,8 @@ func roleOf(own wire.Mode, peer *transport.Peer) role {
 func (r *Router) Open(t *transport.Transport) (transport.Receiver, error) {
 	peer := t.Peer()
 	f := r.newFace(roleOf(r.cfg.Mode, peer), Origin{ID: peer.ID, Mode: peer.Mode, Varve: peer.Varve, User: peer.User})
+	who := filter.Identity{ID: peer.ID, User: peer.User, Links: t.Links()}
+	f.origin.rights, f.origin.shaper = r.cfg.Filters.RightsOf(who), r.cfg.Filters.ShaperOf(who)
 	f.link, f.audience = t, neighbourAudience{f}
 
 	r.mu.Lock()

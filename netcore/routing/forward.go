@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -49,12 +50,12 @@ func (r *Router) askGateways(i *interest) {
 		return
 	}
 	for _, f := range r.outward {
-		if f.role == gateway || !f.greeted && !i.future && i.wants(Token) {
+		if (f.role == gateway || !f.greeted && !i.future && i.wants(Token)) && i.mayCross(filter.Egress, f) {
 			r.forward(i, f).late = false
 			i.awaited++
 		}
 	}
-	i.partial = r.cfg.Mode == wire.Client && i.awaited == 0
+	i.partial = r.cfg.Mode == wire.Client && len(r.outward) == 0
 	if i.awaited == 0 || !i.current || i.face.role == session && !i.future {
 		return // a session's liveliness query keeps its own time
 	}

@@ -1,11 +1,10 @@
 package routing
 
 import (
-	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -50,12 +49,8 @@ func (g *graph) locatorsFor(f *face, n *node) []string {
 }
 
 func isHostLocal(locator string) bool {
-	protocol, address, _ := strings.Cut(locator, "/")
-	address, _, _ = strings.Cut(address, "?")
-	if ip, err := netip.ParseAddrPort(address); err == nil {
-		return ip.Addr().Unmap().IsLoopback()
-	}
-	return strings.HasPrefix(protocol, "unix") || protocol == "mem" || strings.HasPrefix(address, "localhost:")
+	e, err := link.ParseEndpoint(locator)
+	return err == nil && e.IsLocal()
 }
 
 // introduce greets f with the other neighbours. A peer adds its own entry, and

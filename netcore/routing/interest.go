@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -57,6 +58,10 @@ func (r *Router) interest(f *face, m *wire.Interest) error {
 		i.key, usable = f.ownKey(m.Key)
 	}
 	if usable {
+		if !i.mayCross(filter.Ingress, f) {
+			r.counters.filtered.Add(1)
+			i.options &^= wire.WantTokens
+		}
 		return r.addInterest(i)
 	}
 	if i.current {
@@ -118,7 +123,9 @@ func (r *Router) answer(i *interest) {
 		}
 	}
 	for key := range i.found {
-		i.face.audience.declare(Token, key, export{announced: true}, i)
+		if i.face.mayHear(Token, key, false) {
+			i.face.audience.declare(Token, key, export{announced: true}, i)
+		}
 	}
 	if i.current {
 		i.face.audience.finish(i)
@@ -133,7 +140,7 @@ func (i *interest) report(res *resource) {
 	f := i.face
 	q, visible := merge(res, f)
 	switch _, known := res.exports[f]; {
-	case !visible:
+	case !visible || !f.mayHear(res.kind, res.key, i.future):
 	case !i.future && res.kind == Token:
 		delete(i.found, res.key)
 		f.audience.declare(Token, res.key, export{announced: true}, i)
@@ -150,7 +157,7 @@ func (r *Router) summarize(i *interest, kind Kind, cause *interest) {
 	old := i.summaries[kind]
 	next := export{id: old.id}
 	for res := range r.matching(kind, i.key) {
-		if q, visible := merge(res, i.face); visible {
+		if q, visible := merge(res, i.face); visible && i.face.mayHear(kind, res.key, true) {
 			next.announced = true
 			if next.complete = q.complete && keyexpr.Includes(res.key, i.key); next.complete || kind == Subscriber {
 				break

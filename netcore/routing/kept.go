@@ -49,7 +49,7 @@ func (k *Kept) Respond(m *wire.Response) error {
 	if k.finished.Load() {
 		return context.Cause(k.ctx)
 	}
-	return k.query.respond(m, nil)
+	return k.query.respond(m, nil, nil)
 }
 
 // Finish releases the query. Further calls do nothing.

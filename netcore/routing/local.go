@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -24,6 +25,14 @@ type Local struct {
 
 // NewLocal attaches a session.
 func (r *Router) NewLocal() *Local { return &Local{face: r.newLocalFace()} }
+
+// NewLocalFor attaches a session that acts for someone who came by another
+// protocol, under the access control and filters that a neighbour would be.
+func (r *Router) NewLocalFor(who filter.Identity) *Local {
+	f := r.newLocalFace()
+	f.origin.User, f.origin.rights, f.origin.shaper = who.User, r.cfg.Filters.RightsOf(who), r.cfg.Filters.ShaperOf(who)
+	return &Local{face: f}
+}
 
 // Origin is what the session's messages carry.
 func (l *Local) Origin() *Origin { return l.face.origin }
@@ -56,6 +65,9 @@ func (l *Local) Declare(e *Entity) (undeclare func(), err error) {
 		return nil, err
 	}
 	f, r := l.face, l.face.router
+	if err := f.check(e.Kind.message(), e.Key); err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if f.closed {
@@ -134,12 +146,12 @@ func (l *Local) Ask(m *wire.Request, to Reach, asker Asker) {
 // queryable outside any group whose expression includes key.
 func (l *Local) CompleteFaces(key string) (faces []uint64) {
 	r := l.face.router
-	rt := route{routeID: routeID{from: l.face, kind: Queryable}}
+	rt := route{routeID: routeID{from: l.face, message: filter.Query}}
 	r.compute(&rt, key)
 	slices.SortStableFunc(rt.candidates, func(a, b candidate) int { return cmp.Compare(a.distance, b.distance) })
 	for i := range rt.candidates {
-		if c := &rt.candidates[i]; c.complete && c.group == 0 && !slices.Contains(faces, c.via()) {
-			faces = append(faces, c.via())
+		if c := &rt.candidates[i]; c.complete && c.group == 0 && !slices.Contains(faces, c.end().origin.Face) {
+			faces = append(faces, c.end().origin.Face)
 		}
 	}
 	return faces

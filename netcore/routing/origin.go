@@ -2,6 +2,7 @@ package routing
 
 import (
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -18,7 +19,28 @@ type Origin struct {
 	Varve bool
 	// User is the name that the neighbour proved with a password, if any.
 	User string
+
+	rights *filter.Rights
+	shaper *filter.Shaper
 }
+
+// The next methods are for services that act on a sender's behalf, or whose
+// messages carry other keys inside. A nil Origin may do everything.
+
+// MayPut reports whether the sender could publish a value of this size, payload
+// and attachment together, on every key of a valid expression.
+func (o *Origin) MayPut(keyExpr string, size int) bool {
+	return o == nil || o.rights.Permits(filter.Ingress, filter.Put, keyExpr) &&
+		o.shaper.Fits(filter.Traffic{Flow: filter.Ingress, Kind: filter.Put, Key: keyExpr, Payload: size})
+}
+
+// MayDelete reports whether the sender could delete every key of a valid expression.
+func (o *Origin) MayDelete(keyExpr string) bool {
+	return o == nil || o.rights.Permits(filter.Ingress, filter.Delete, keyExpr)
+}
+
+// MayRead reports whether the sender could get every key of a valid expression.
+func (o *Origin) MayRead(keyExpr string) bool { return o == nil || o.rights.MayRead(keyExpr) }
 
 // Locality narrows traffic to one side of this node's links.
 type Locality uint8

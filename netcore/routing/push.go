@@ -3,6 +3,7 @@ package routing
 import (
 	"errors"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -18,10 +19,15 @@ func (r *Router) push(from *face, m *wire.Push, to Locality, flusher *transport.
 
 func (r *Router) pushWith(s *scratch, from *face, m *wire.Push, to Locality, flusher *transport.Flusher) error {
 	r.counters.samples.Add(1)
-	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, Subscriber, to}, m.Key)
+	kind := messageOf(&m.Sample)
+	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, kind, to}, m.Key)
 	if err != nil || len(rt.candidates) == 0 {
 		return err
 	}
+	if err := from.shape(filter.Ingress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS); err != nil {
+		return err
+	}
+	qos := m.QoS
 	bare := m.Sample.Unknown
 	if r.cfg.Timestamping {
 		if err := r.stamp(s, from, key, &m.Sample); err != nil {
@@ -34,7 +40,10 @@ func (r *Router) pushWith(s *scratch, from *face, m *wire.Push, to Locality, flu
 	}
 	for i := range rt.candidates {
 		c := &rt.candidates[i]
-		m.Key = wireKey(key, c.scope)
+		m.Key, m.QoS = wireKey(key, c.scope), qos
+		if c.end().shape(filter.Egress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS) != nil {
+			continue
+		}
 		if c.local != nil {
 			if !c.local.removed.Load() {
 				c.local.entity.OnSample(*m, from.origin)
@@ -60,7 +69,11 @@ func (r *Router) lookUp(s *scratch, id routeID, k wire.Key) (key string, rt *rou
 		rt = r.route(s, id, key)
 		err = rt.err
 	}
-	if err != nil && id.from.role != session {
+	switch {
+	case err == nil:
+	case errors.Is(err, filter.ErrDenied):
+		r.counters.filtered.Add(1)
+	case id.from.role != session:
 		r.refuse(id.from, err)
 	}
 	return key, rt, err

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -21,9 +20,6 @@ var (
 	ErrAskerGone = errors.New("the asker is no longer listening")
 	ErrFinished  = errors.New("the query is finished")
 )
-
-// stringEncoding is zenoh/string.
-var stringEncoding = wire.Encoding{ID: 1}
 
 // oamCancel tells a varve neighbour that a request, whose id is the body, has
 // been abandoned. Zenoh has no such message, so stock nodes never get one.
@@ -45,11 +41,14 @@ type Query struct {
 	qos     wire.QoS
 	timeout time.Duration
 	idle    bool // each reply restarts the timeout
+	toCache bool // it is for the cache of an advanced publisher
 
-	refs     atomic.Int32
-	ended    atomic.Bool
-	deadline atomic.Int64 // by Router.now
-	sending  atomic.Int32 // replies that are waiting for the asker
+	refs       atomic.Int32
+	ended      atomic.Bool
+	thinned    atomic.Bool   // a filter has held back a reply
+	priorities atomic.Uint32 // a bit for each that a filter has given to a reply
+	deadline   atomic.Int64  // by Router.now
+	sending    atomic.Int32  // replies that are waiting for the asker
 
 	mu         sync.Mutex // guards the rest; taken before a branchTable's
 	cause      error
@@ -71,8 +70,7 @@ func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *tra
 	q := r.queries.Get().(*Query)
 	q.Request, q.flusher, q.replied = *m, flusher, false
 	q.from, q.asker, q.id = from, asker, m.ID
-	// Replies and the final share one reliable queue, so none overtakes another.
-	q.qos = m.QoS.With(wire.Block, true).With(wire.BlockFirst|wire.BestEffort, false)
+	q.qos = replyQoS(m.QoS)
 	if q.timeout, q.idle = m.Timeout, false; q.timeout == 0 {
 		q.timeout = r.cfg.QueryTimeout
 	}
@@ -92,80 +90,6 @@ func (q *Query) From() *Origin { return q.from.origin }
 
 // Timeout returns how long the asker waits.
 func (q *Query) Timeout() time.Duration { return q.timeout }
-
-// Respond sends a handler's reply, and may change m. It blocks while the
-// asker's link is full.
-func (q *Query) Respond(m *wire.Response) error {
-	// A first reply waits for the final, or for the reader's other work, and so
-	// shares a write with it. Later ones are a stream, which must keep moving.
-	flusher := q.flusher
-	if q.replied {
-		flusher = nil
-	}
-	q.replied = true
-	return q.respond(m, flusher)
-}
-
-func (q *Query) respond(m *wire.Response, flusher *transport.Flusher) error {
-	if q.ended.Load() {
-		return q.err()
-	}
-	if q.idle {
-		q.sending.Add(1)
-	}
-	err := q.deliver(m, flusher)
-	if q.idle {
-		q.deadline.Store(int64(q.router.now() + q.timeout))
-		q.sending.Add(-1)
-	}
-	if err != nil {
-		// A transport puts an error of its own after a reply that it did not take.
-		q.end(err, false, flusher)
-		return err
-	}
-	q.router.counters.replies.Add(1)
-	return nil
-}
-
-func (q *Query) deliver(m *wire.Response, flusher *transport.Flusher) error {
-	m.ID, m.QoS = q.id, q.qos
-	if q.asker != nil {
-		if !q.asker.Respond(*m) {
-			return ErrAskerGone
-		}
-		return nil
-	}
-	err := q.from.link.Send(m, flusher)
-	if errors.Is(err, transport.ErrClosed) {
-		return ErrAskerGone
-	}
-	if err != nil {
-		q.router.counters.droppedReplies.Add(1)
-	}
-	return err
-}
-
-func (q *Query) err() error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.cause
-}
-
-// fail tells the asker that part of the answer is missing.
-func (q *Query) fail(text string, culprit hlc.ID) {
-	q.mu.Lock()
-	q.failed = true
-	q.mu.Unlock()
-	m := errorReply(text, culprit)
-	_ = q.respond(&m, nil) // a failure ends the query
-}
-
-func errorReply(text string, culprit hlc.ID) wire.Response {
-	return wire.Response{
-		Error: true, Responder: wire.Responder{ID: culprit},
-		Sample: wire.Sample{Encoding: stringEncoding, Payload: []byte(text)},
-	}
-}
 
 // lose ends the branch to f with an error, and releases it.
 func (q *Query) lose(f *face, format string) {
@@ -207,6 +131,10 @@ func (q *Query) release(flusher *transport.Flusher) {
 	}
 	clear(q.branches)
 	q.from, q.asker, q.failed = nil, nil, false
+	if q.thinned.Load() || q.priorities.Load() != 0 {
+		q.thinned.Store(false)
+		q.priorities.Store(0)
+	}
 	q.branches, q.awaited, q.receipts = q.branches[:0], q.awaited[:0], q.receipts[:0]
 	q.router.queries.Put(q)
 }
@@ -239,12 +167,13 @@ func (q *Query) end(cause error, report bool, flusher *transport.Flusher) {
 	}
 	if report {
 		m := errorReply(cause.Error(), culprit)
+		m.QoS = q.lastQoS()
 		_ = q.deliver(&m, flusher) // the final follows either way
 	}
 	if q.asker != nil {
 		q.asker.Finish()
 	} else {
-		_ = q.from.link.Send(&wire.ResponseFinal{ID: q.id, QoS: q.qos}, flusher) // fails only if the asker has gone
+		_ = q.from.link.Send(&wire.ResponseFinal{ID: q.id, QoS: q.lastQoS()}, flusher) // fails only if the asker has gone
 	}
 }
 

@@ -3,8 +3,10 @@ package routing
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -24,11 +26,16 @@ func (r *Router) request(from *face, m *wire.Request, asker Asker, to Reach, flu
 	r.counters.queries.Add(1)
 	q := r.newQuery(from, m, asker, flusher)
 	s := r.scratches.Get().(*scratch)
-	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, Queryable, to.Locality}, m.Key)
+	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, filter.Query, to.Locality}, m.Key)
 	q.Request.Key = wire.Key{Suffix: key}
+	q.toCache = r.cfg.Filters.Access != nil && strings.Contains(key, "/@adv/")
 	p := plan{choices: s.choices[:0]}
 	if p.inherit(m.Query.Unknown) {
 		q.Request.Target = wire.TargetBestMatching
+	}
+	if err == nil {
+		err = from.shape(filter.Ingress, filter.Query, key, m.Query.Payload, m.Query.Attachment, &q.Request.QoS)
+		q.qos = replyQoS(q.Request.QoS)
 	}
 	if err == nil && to.Via != 0 {
 		rt, err = rt.through(to.Via, q.Request.Target, &p)
@@ -58,7 +65,7 @@ func (rt *route) through(face uint64, target wire.Target, p *plan) (*route, erro
 		if c.group != 0 && p.find(c.group) == nil {
 			p.choices = append(p.choices, choice{group: c.group})
 		}
-		if c.via() == face && (c.group == 0 || target == wire.TargetBestMatching) {
+		if c.end().origin.Face == face && (c.group == 0 || target == wire.TargetBestMatching) {
 			part.candidates, ordinary = append(part.candidates, c), ordinary || c.group == 0
 		}
 	}
@@ -146,6 +153,10 @@ func (q *Query) offer(s *scratch, rt *route, p *plan, run []candidate) (sent boo
 			m.Query.Unknown = s.extensions
 		}
 	}
+	if err := f.shape(filter.Egress, filter.Query, m.Key.Suffix, m.Query.Payload, m.Query.Attachment, &m.QoS); err != nil {
+		q.fail(fmt.Sprintf("the query for %v was %v", f.origin.ID, err), q.router.cfg.ID)
+		return false
+	}
 	m.Key, m.NodeID = wireKey(m.Key.Suffix, run[0].scope), rt.nodeID(f)
 	q.send(f, &m)
 	return true
@@ -189,7 +200,7 @@ func (r *Router) response(from *face, m *wire.Response, flusher *transport.Flush
 		q.fail(fmt.Sprintf("a reply from %v has a key that cannot be read", from.origin.ID), from.origin.ID)
 	case !m.Error || !q.takeReceipt(m):
 		m.Key = wire.Key{Suffix: key}
-		_ = q.respond(m, flusher) // a failure ends the query
+		_ = q.respond(m, from, flusher) // a failure ends the query
 	}
 	q.release(flusher)
 }

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -30,8 +31,16 @@ type scratch struct {
 type routeID struct {
 	from     *face
 	node     uint16
-	kind     Kind
+	message  filter.Message // Put, Delete or Query
 	locality Locality
+}
+
+// table returns the kind of entity that the message is for.
+func (id routeID) table() Kind {
+	if id.message == filter.Query {
+		return Queryable
+	}
+	return Subscriber
 }
 
 // route lists where a sample or query may go.
@@ -40,7 +49,7 @@ type route struct {
 	generation uint64
 	key        []byte
 
-	// err is set if the key is invalid, or a client has no gateway.
+	// err is set if the key is invalid or denied, or a client has no gateway.
 	err error
 	// ignored is set if another router carries the message.
 	ignored bool
@@ -72,19 +81,19 @@ func (c *candidate) order() uint64 {
 	return c.face.origin.Face
 }
 
-// via returns the number of the neighbour's face, or of the local session's.
-func (c *candidate) via() uint64 {
+// end returns the neighbour's face, or the local session's.
+func (c *candidate) end() *face {
 	if c.face == nil {
-		return c.local.face.origin.Face
+		return c.local.face
 	}
-	return c.face.origin.Face
+	return c.face
 }
 
 // route returns the route for key, which is valid until s is next used.
 func (r *Router) route(s *scratch, id routeID, key string) *route {
-	hash := maphash.String(routeSeed, key) + id.from.origin.Face*61 + uint64(id.node)*7 + uint64(id.kind)
+	hash := maphash.String(routeSeed, key) + id.from.origin.Face*61 + uint64(id.node)*7 + uint64(id.message)
 	rt := &s.routes[hash%cachedRoutes]
-	if rt.routeID != id || rt.generation != r.generations[id.kind].Load() || string(rt.key) != key {
+	if rt.routeID != id || rt.generation != r.generations[id.table()].Load() || string(rt.key) != key {
 		rt.routeID, rt.key = id, append(rt.key[:0], key...)
 		r.compute(rt, key)
 	}
@@ -97,15 +106,21 @@ func (r *Router) compute(rt *route, key string) {
 	if rt.err = keyexpr.Validate(key); rt.err != nil {
 		return
 	}
+	if rt.err = rt.from.check(rt.message, key); rt.err != nil {
+		return
+	}
 	r.mu.RLock()
-	rt.generation = r.generations[rt.kind].Load()
+	rt.generation = r.generations[rt.table()].Load()
 	r.collect(rt, key)
 	r.mu.RUnlock()
+	if r.cfg.Filters.Access != nil {
+		rt.candidates = slices.DeleteFunc(rt.candidates, func(c candidate) bool { return !c.end().permits(filter.Egress, rt.message, key) })
+	}
 	if len(rt.candidates) < 2 {
 		return
 	}
 	slices.SortFunc(rt.candidates, func(a, b candidate) int { return cmp.Compare(a.order(), b.order()) })
-	if rt.kind == Subscriber {
+	if rt.table() == Subscriber {
 		rt.candidates = slices.CompactFunc(rt.candidates, func(a, b candidate) bool { return a.face != nil && a.face == b.face })
 	}
 }
@@ -122,12 +137,12 @@ func (r *Router) collect(rt *route, key string) {
 			rt.source = uint16(source.number)
 		}
 	}
-	r.tables[rt.kind].Intersecting(key, func(_ string, res *resource) bool {
+	r.tables[rt.table()].Intersecting(key, func(_ string, res *resource) bool {
 		for _, h := range res.holders {
 			c, reachable := r.toward(h, rt, source, key)
 			switch {
 			case !reachable:
-			case rt.kind == Subscriber || c.unknown:
+			case rt.table() == Subscriber || c.unknown:
 				rt.candidates = append(rt.candidates, c)
 			default:
 				c.includes = keyexpr.Includes(res.key, key)
@@ -141,7 +156,7 @@ func (r *Router) collect(rt *route, key string) {
 		return
 	}
 	for _, f := range r.outward {
-		if relays(rt.from, f) && (f.role == gateway && f.settled[rt.kind][key] == 0 || f.role == fellowPeer && !f.greeted) {
+		if relays(rt.from, f) && (f.role == gateway && f.settled[rt.table()][key] == 0 || f.role == fellowPeer && !f.greeted) {
 			rt.candidates = append(rt.candidates, candidate{face: f, unknown: true})
 		}
 	}
@@ -164,7 +179,7 @@ func (r *Router) toward(h *holder, rt *route, source *node, key string) (c candi
 	f := h.face
 	// A gateway's declarations show only part of what lies behind it.
 	c = candidate{face: f, distance: 1, unknown: f.role == gateway}
-	if f.settled[rt.kind][key] > 0 {
+	if f.settled[rt.table()][key] > 0 {
 		c.scope = f.scopes[key] // its answer proves that the alias has arrived
 	}
 	return c, relays(rt.from, f) && r.deliversTo(f, source, key)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -43,6 +44,7 @@ type Config struct {
 	BrokerPeers bool
 	Gossip      Gossip
 	Limits      Limits
+	Filters     filter.Config
 
 	// Changed is told, under the tables' lock, that a neighbour has come, has
 	// gone, or has finished its greeting. It may be nil.
@@ -80,14 +82,15 @@ type Router struct {
 	own *face
 
 	// generations count the changes that make cached routes stale.
-	generations [kinds]atomic.Uint64
-	lastFace    atomic.Uint64
-	hooks       atomic.Pointer[hooks]
-	scratches   sync.Pool
-	queries     sync.Pool
-	counters    counters
-	skewWarning throttle
-	keyWarning  throttle
+	generations        [kinds]atomic.Uint64
+	lastFace           atomic.Uint64
+	hooks              atomic.Pointer[hooks]
+	scratches          sync.Pool
+	queries            sync.Pool
+	counters           counters
+	skewWarning        throttle
+	keyWarning         throttle
+	replicationWarning throttle
 
 	// mu guards the rest, and all that hangs from it unless a field says otherwise.
 	mu     sync.RWMutex

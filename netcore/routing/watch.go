@@ -1,6 +1,9 @@
 package routing
 
 import (
+	"fmt"
+
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -33,6 +36,9 @@ func (l *Local) Watch(w Watch) (stop func(), err error) {
 	f := r.newLocalFace()
 	f.audience, f.locality = (*watchAudience)(&w), w.Locality
 	i := &interest{face: f, key: w.Key, options: w.Kind.option(), current: w.Current, future: w.Future}
+	if f.origin.rights = l.face.origin.rights; !i.mayCross(filter.Ingress, f) {
+		return nil, fmt.Errorf("%w: %s", filter.ErrDenied, w.Key)
+	}
 	if w.Aggregate {
 		i.options |= wire.Aggregate
 	}

@@ -1,0 +1,217 @@
+package advanced
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/netcore/link"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// scene is a publisher's node and a subscriber's, whose link can be cut.
+type scene struct {
+	*testing.T
+	links          *link.Memory
+	source, target *netcore.Session
+
+	mu    sync.Mutex
+	lines []string
+}
+
+func play(t *testing.T, run func(*scene)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &scene{T: t, links: link.NewMemory()}
+		cfg := netcore.DefaultConfig(netcore.Router)
+		cfg.Transport.Link.Memory, cfg.Listen, cfg.Timestamping = s.links, []string{"mem/a"}, false
+		s.source = must(netcore.Open(t.Context(), cfg))
+		defer s.source.Close()
+		cfg.Listen, cfg.Connect = nil, cfg.Listen
+		s.target = must(netcore.Open(t.Context(), cfg))
+		defer s.target.Close()
+		synctest.Wait()
+		run(s)
+	})
+}
+
+func (s *scene) note(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lines = append(s.lines, line)
+}
+
+func (s *scene) Recovered(sample *netcore.Sample) { s.note(string(sample.Payload)) }
+
+func (s *scene) Lost(m Miss) { s.note(fmt.Sprintf("missed %d from %d", m.Count, m.Source.Sequence)) }
+
+func (s *scene) Newest(string) (netcore.Source, hlc.Timestamp) {
+	return netcore.Source{}, hlc.Timestamp{}
+}
+
+func (s *scene) subscribe(cfg SubscriberConfig) {
+	cfg.OnMiss = s.Lost
+	must(NewSubscriber(s.target, "k/*", s.Recovered, cfg))
+	synctest.Wait()
+}
+
+func (s *scene) publisher(cfg PublisherConfig) (put func(values ...string)) {
+	p := must(NewPublisher(s.source, "k/1", cfg))
+	return func(values ...string) {
+		for _, value := range values {
+			_ = p.Put([]byte(value))
+		}
+		synctest.Wait()
+	}
+}
+
+// apart runs while the link is down, and returns once it is up again.
+func (s *scene) apart(run func()) {
+	s.links.Cut("a")
+	synctest.Wait()
+	if len(s.target.Node().Neighbours()) > 0 { // a link that had lasted is redialed at once
+		s.links.Cut("a")
+		synctest.Wait()
+	}
+	run()
+	time.Sleep(5 * time.Second)
+}
+
+func (s *scene) expect(want ...string) {
+	s.Helper()
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Equal(s.lines, want) {
+		s.Errorf("got %q, want %q", s.lines, want)
+	}
+	s.lines = nil
+}
+
+func TestHistory(t *testing.T) {
+	play(t, func(s *scene) {
+		put := s.publisher(PublisherConfig{Cache: 4, Detectable: true})
+		put("0", "1", "2")
+		time.Sleep(time.Minute)
+		put("3", "4")
+		s.subscribe(SubscriberConfig{History: true, LatePublishers: true})
+		s.expect("1", "2", "3", "4")
+		s.subscribe(SubscriberConfig{History: true, MaxSamples: 3})
+		s.expect("2", "3", "4")
+		s.subscribe(SubscriberConfig{History: true, MaxAge: time.Second})
+		s.expect("3", "4")
+	})
+}
+
+func TestLatePublisher(t *testing.T) {
+	play(t, func(s *scene) {
+		s.subscribe(SubscriberConfig{LatePublishers: true})
+		s.apart(func() { s.publisher(PublisherConfig{Cache: 4, Detectable: true})("0", "1") })
+		s.expect("0", "1")
+	})
+}
+
+func TestGaps(t *testing.T) {
+	for name, c := range map[string]struct {
+		publisher         PublisherConfig
+		subscriber        SubscriberConfig
+		healed, afterNext []string
+	}{
+		"reported":         {PublisherConfig{Cache: 9}, SubscriberConfig{}, nil, []string{"missed 3 from 1", "4"}},
+		"recovered":        {PublisherConfig{Cache: 9}, SubscriberConfig{Recover: true}, nil, []string{"1", "2", "3", "4"}},
+		"beyond the cache": {PublisherConfig{Cache: 2}, SubscriberConfig{Recover: true}, nil, []string{"missed 2 from 1", "3", "4"}},
+		"by heartbeat":     {PublisherConfig{Cache: 9, Heartbeat: time.Second}, SubscriberConfig{Recover: true}, []string{"1", "2", "3"}, []string{"4"}},
+		"by polling":       {PublisherConfig{Cache: 9}, SubscriberConfig{Recover: true, Poll: time.Second}, []string{"1", "2", "3"}, []string{"4"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *scene) {
+				s.subscribe(c.subscriber)
+				put := s.publisher(c.publisher)
+				put("0")
+				s.expect("0")
+				s.apart(func() { put("1", "2", "3") })
+				s.expect(c.healed...)
+				put("4")
+				s.expect(c.afterNext...)
+			})
+		})
+	}
+}
+
+func (s *scene) recoverer(store Store) {
+	r := must(NewRecoverer(s.target, "k/**", store))
+	must(s.target.Subscribe("k/**", func(sample *netcore.Sample) { r.Observe(sample.Key, sample.Source, sample.Timestamp) }))
+	s.Cleanup(func() { _ = r.Close() })
+	synctest.Wait()
+}
+
+func TestRecovererFetchesOnlyWhatWasMissed(t *testing.T) {
+	play(t, func(s *scene) {
+		put := s.publisher(PublisherConfig{Cache: 3, Heartbeat: time.Second})
+		put("0", "1")
+		s.recoverer(s)
+		put("2")
+		s.expect("0", "1")
+		s.apart(func() { put("3", "4", "5", "6") })
+		s.expect("4", "5", "6", "missed 1 from 3")
+		asked := s.source.Node().Stats().Queries
+		put("7")
+		time.Sleep(time.Minute)
+		if s.expect(); s.source.Node().Stats().Queries != asked {
+			s.Error("it asks though nothing is missing")
+		}
+	})
+}
+
+type stampStore struct{ *scene }
+
+func (s stampStore) Recovered(sample *netcore.Sample) { s.note(sample.Timestamp.String()) }
+
+func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
+	play(t, func(s *scene) {
+		source := s.source.NewSource()
+		numbered := func(n uint32) *netcore.Sample {
+			source.Sequence = n
+			return &netcore.Sample{Key: "k/1", Source: source}
+		}
+		cache := []*netcore.Sample{numbered(0), numbered(1), numbered(2), numbered(3), numbered(4)}
+		must(s.source.Queryable(ownKey("k/1", "pub", source, ""), func(q *netcore.Query) {
+			for _, sample := range cache {
+				_ = q.Reply(sample)
+			}
+		}))
+		s.recoverer(stampStore{s})
+		for _, n := range []uint32{1, 4} {
+			live := numbered(n)
+			live.Timestamp = hlc.Timestamp{Time: hlc.Time(n * 100), ID: hlc.ID{7}}
+			_ = s.source.Publish(live)
+		}
+		synctest.Wait()
+		s.mu.Lock()
+		s.lines = slices.DeleteFunc(s.lines, func(line string) bool { return line == "104/7" }) // the last, if it beat its live copy
+		s.mu.Unlock()
+		s.expect("101/7", "102/7")
+	})
+}
+
+func TestNumbersWrap(t *testing.T) {
+	var got []uint32
+	st := stream{origin: origin{numbered: true}, missed: func(uint32) { t.Error("a miss") }}
+	st.deliver = func(s *netcore.Sample) { got = append(got, s.Source.Sequence) }
+	for _, n := range []uint32{0, 1<<32 - 1, 1, 0} {
+		st.hold(&netcore.Sample{Source: netcore.Source{Sequence: n}}, maxHeld)
+	}
+	if st.flush(); !slices.Equal(got, []uint32{1<<32 - 1, 0, 1}) {
+		t.Errorf("got %v", got)
+	}
+}
