@@ -21,6 +21,7 @@ func (r *Router) Inspector() Inspector { return Inspector{r} }
 type Neighbour struct {
 	ID    hlc.ID
 	Mode  wire.Mode
+	QoS   bool
 	Links []transport.LinkInfo
 	// Weight is nil unless both are routers.
 	Weight *Weight
@@ -39,17 +40,34 @@ func (in Inspector) Neighbours() []Neighbour {
 	defer r.mu.RUnlock()
 	list := make([]Neighbour, 0, len(r.faces))
 	for f := range r.faces {
-		n := Neighbour{ID: f.origin.ID, Mode: f.origin.Mode, Links: f.link.Links()}
-		if f.role == fellowRouter {
-			self, other := r.routers.self, r.routers.byID[n.ID]
-			if actual, linked := edgeWeight(self, other); linked {
-				n.Weight = &Weight{Own: self.links[n.ID], Theirs: other.links[self.id], Actual: actual}
-			}
-		}
-		list = append(list, n)
+		list = append(list, r.describe(f))
 	}
 	slices.SortFunc(list, func(a, b Neighbour) int { return a.ID.Compare(b.ID) })
 	return list
+}
+
+// Neighbour describes one neighbour, if it is still there.
+func (in Inspector) Neighbour(id hlc.ID) (n Neighbour, found bool) {
+	r := in.router
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for f := range r.faces {
+		if f.origin.ID == id {
+			return r.describe(f), true
+		}
+	}
+	return n, false
+}
+
+func (r *Router) describe(f *face) Neighbour {
+	n := Neighbour{ID: f.origin.ID, Mode: f.origin.Mode, QoS: f.link.Peer().QoS, Links: f.link.Links()}
+	if f.role == fellowRouter {
+		self, other := r.routers.self, r.routers.byID[n.ID]
+		if actual, linked := edgeWeight(self, other); linked {
+			n.Weight = &Weight{Own: self.links[n.ID], Theirs: other.links[self.id], Actual: actual}
+		}
+	}
+	return n
 }
 
 // Greeted reports whether every gateway and fellow peer has sent what a

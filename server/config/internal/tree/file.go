@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,7 +22,7 @@ func ReadFile(path string) (*Node, error) {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 	content, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
 	text, parse := string(content), ParseJSON5
 	switch extension := strings.ToLower(filepath.Ext(path)); {
@@ -31,8 +32,8 @@ func ReadFile(path string) (*Node, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	case strings.TrimSpace(text) == "":
 		return nil, fmt.Errorf("%s is empty", path)
-	case strings.ContainsRune(text, '\uFFFD'):
-		before, _, _ := strings.Cut(text, "\uFFFD")
+	case !utf8.ValidString(text):
+		before, _, _ := strings.Cut(strings.ToValidUTF8(text, "\x00"), "\x00")
 		return nil, fmt.Errorf("%s:%d: the text is not UTF-8; save the file as UTF-8", path, 1+strings.Count(before, "\n"))
 	case extension == ".toml":
 		return nil, fmt.Errorf("%s: TOML is not read; write the file as JSON5, JSON or YAML", path)

@@ -1,0 +1,166 @@
+package samplefile
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore"
+)
+
+// maxRemembered bounds the keys whose last row is kept to notice a clash.
+const maxRemembered = 1 << 18
+
+var (
+	commaNumber = regexp.MustCompile(`^[+-]?\d+,\d+([eE][+-]?\d+)?$`)
+	thousands   = regexp.MustCompile(`^[+-]?[1-9]\d{0,2},\d{3}$`)
+)
+
+// csvRows is the state of reading the rows below a header.
+type csvRows struct {
+	*Reader
+	*header
+	sample netcore.Sample
+	line   int
+	dates  dateReader
+	seed   maphash.Seed
+	last   map[uint64]lastRow // by the hash of a key
+}
+
+type lastRow struct {
+	at    hlc.Timestamp
+	value uint64
+	line  int
+}
+
+func (r *Reader) eachCSV(head []byte, visit func(*netcore.Sample, int) error) error {
+	var source io.Reader = r.source
+	if !bytes.ContainsRune(head, '\n') { // lines end as on an old Mac
+		head = bytes.ReplaceAll(head, []byte("\r"), []byte("\n"))
+		source = transform.NewReader(source, runes.Map(func(c rune) rune { return cmp.Or(oldLineEnd[c], c) }))
+		if !utf8.Valid(head[:bytes.LastIndexByte(head, '\n')+1]) {
+			return errNotUTF8
+		}
+	}
+	h, err := findHeader(head)
+	if err != nil {
+		return err
+	}
+	if _, err := io.CopyN(io.Discard, source, int64(h.end)); err != nil {
+		return err
+	}
+	if unused := h.unused(); len(unused) > 0 {
+		r.note(fmt.Sprintf("these columns are not imported: %q", unused))
+	}
+	c := &csvRows{Reader: r, header: h, seed: maphash.MakeSeed(), last: map[uint64]lastRow{}}
+	for rows := h.reader(source); ; {
+		row, err := rows.Read()
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			return atLine(h.line+syntax.StartLine, fmt.Errorf(`%w; a cell with " in it needs quotes around it, and each " doubled`, syntax.Err))
+		} else if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if h.isFiller(row) {
+			continue
+		}
+		c.line, _ = rows.FieldPos(0)
+		c.line += h.line
+		if err := c.read(row); err != nil {
+			return atLine(c.line, err)
+		}
+		if err := visit(&c.sample, c.line); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Reader) note(text string) {
+	if !slices.Contains(r.Notes, text) {
+		r.Notes = append(r.Notes, text)
+	}
+}
+
+var oldLineEnd = map[rune]rune{'\r': '\n'}
+
+var errNotUTF8 = errors.New(`the text is not UTF-8; save the file as "CSV UTF-8"`)
+
+func (c *csvRows) read(row []string) (err error) {
+	switch width := len(c.cells); {
+	case len(row) > width && slices.ContainsFunc(row[width:], hasText):
+		return fmt.Errorf("the row has %d cells and the header %d; a value with %q in it needs quotes", len(row), width, c.separator)
+	case len(row) <= max(c.index[keyColumn], c.index[valueColumn]):
+		return fmt.Errorf("the row has too few cells for a key and a value, separated by %q", c.separator)
+	}
+	s := &c.sample
+	*s = netcore.Sample{Key: restore(strings.TrimSpace(c.cell(row, keyColumn))), Encoding: c.Encoding, Payload: s.Payload[:0]}
+	value := restore(c.cell(row, valueColumn))
+	if !utf8.ValidString(s.Key) || !utf8.ValidString(value) {
+		return errNotUTF8
+	}
+	if err := checkKey(s.Key); err != nil {
+		return err
+	}
+	if encoding := strings.TrimSpace(c.cell(row, encodingColumn)); encoding != "" {
+		s.Encoding = netcore.ParseEncoding(restore(encoding))
+	}
+	if kind := strings.TrimSpace(c.cell(row, kindColumn)); strings.EqualFold(kind, kindBase64) {
+		s.Payload, err = base64.StdEncoding.AppendDecode(s.Payload, []byte(value))
+	} else if s.Kind, err = parseKind(kind); err == nil && s.Kind == netcore.Put {
+		value, err = c.readNumber(value)
+		s.Payload = append(s.Payload, value...)
+	}
+	if when := strings.TrimSpace(c.cell(row, timeColumn)); when != "" && err == nil {
+		if s.Timestamp, err = c.readTime(when); err == nil && !c.guessed {
+			err = c.checkClash()
+		}
+	}
+	return err
+}
+
+// readNumber rewrites a decimal comma, which no filter or aggregate would read.
+func (c *csvRows) readNumber(value string) (string, error) {
+	if c.Decimal == "keep" || c.Decimal == "" && c.separator == ',' || !strings.Contains(value, ",") || !commaNumber.MatchString(value) {
+		return value, nil
+	}
+	if c.Decimal == "" && thousands.MatchString(value) {
+		doubt := fmt.Errorf("the comma in %s may mark decimals or thousands; give --decimal comma, or --decimal keep to store it as it is", value)
+		if c.checking == nil {
+			return "", doubt
+		}
+		c.checking.doubtfulNumber = cmp.Or(c.checking.doubtfulNumber, atLine(c.line, doubt))
+	} else if c.checking != nil {
+		c.checking.decimalComma = true
+	}
+	c.note("numbers with a decimal comma are stored with a point; --decimal keep leaves them as they are")
+	return strings.Replace(value, ",", ".", 1), nil
+}
+
+// checkClash catches a spreadsheet that dropped the seconds of its times: a
+// storage takes two rows with one key and one time for the same event.
+func (c *csvRows) checkClash() error {
+	key := maphash.String(c.seed, c.sample.Key)
+	now := lastRow{at: c.sample.Timestamp, value: maphash.Bytes(c.seed, c.sample.Payload) + uint64(c.sample.Kind), line: c.line}
+	if before := c.last[key]; before.at == now.at && before.value != now.value {
+		return fmt.Errorf("line %d gives %s another value at the same time, and only one could be kept; make the times finer", before.line, c.sample.Key)
+	}
+	if len(c.last) == maxRemembered {
+		clear(c.last)
+	}
+	c.last[key] = now
+	return nil
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"encoding/json"
+
+	"github.com/varve-io/varve/internal/fault"
+	"github.com/varve-io/varve/internal/samplejson"
+	"github.com/varve-io/varve/internal/version"
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server/status"
+)
+
+// Status reports the node's state without scanning any storage.
+func (s *Server) Status() status.Node {
+	report := status.Node{
+		ID: s.node.ID(), Version: version.String(), Mode: s.node.Mode().String(), Started: s.started.UTC(),
+		Locators: append([]string{}, s.node.Locators()...),
+		Routing:  status.Figures(s.node.Stats()), Transport: status.Figures(s.node.TransportStats()),
+		Neighbours: []status.Neighbour{}, Storages: []status.Storage{},
+	}
+	for _, n := range s.node.Neighbours() {
+		neighbour := status.Neighbour{ID: n.ID, Mode: n.Mode.String()}
+		for _, link := range n.Links {
+			neighbour.Links = append(neighbour.Links, link.Remote)
+		}
+		report.Neighbours = append(report.Neighbours, neighbour)
+	}
+	if s.web != nil {
+		report.HTTP = new(s.web.handler.Stats())
+	}
+	for _, r := range s.running() {
+		report.Storages = append(report.Storages, r.status())
+	}
+	return report
+}
+
+func (r *running) status() status.Storage {
+	return status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.settings.Replication != nil}
+}
+
+// declareStatus answers "varve status", if the admin space may be read.
+func (s *Server) declareStatus() error {
+	key := status.KeyPrefix + s.node.ID().String()
+	_, err := s.node.RootSession().Queryable(key, func(q *netcore.Query) {
+		report, err := json.Marshal(s.Status())
+		if !s.config.Load().Admin.Read {
+			err = fault.Denied.Errorf("adminspace.permissions.read is off on node %v", s.node.ID())
+		}
+		if err == nil {
+			err = q.Reply(&netcore.Sample{Key: key, Payload: report, Encoding: samplejson.JSON})
+		}
+		refuse(q, err)
+	})
+	return err
+}

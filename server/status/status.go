@@ -1,0 +1,43 @@
+// Package status defines the report that a node gives of itself, as JSON and
+// as Prometheus metrics.
+package status
+
+import (
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/server/rest"
+	"github.com/varve-io/varve/server/storage"
+)
+
+// KeyPrefix and a node's id make the key that answers with its Node.
+const KeyPrefix = "@varve/status/"
+
+// Node is the state of one server. Counters start at zero with the process.
+type Node struct {
+	ID         hlc.ID      `json:"id"`
+	Version    string      `json:"version"`
+	Mode       string      `json:"mode"`
+	Started    time.Time   `json:"started"`
+	Locators   []string    `json:"locators"`
+	Neighbours []Neighbour `json:"neighbours"`
+	// Routing and Transport hold the Stats of those two layers, in snake case.
+	Routing   map[string]uint64 `json:"routing"`
+	Transport map[string]uint64 `json:"transport"`
+	HTTP      *rest.Stats       `json:"http,omitempty"`
+	Storages  []Storage         `json:"storages"`
+}
+
+// Neighbour is a node at the other end of a link.
+type Neighbour struct {
+	ID    hlc.ID   `json:"id"`
+	Mode  string   `json:"mode"`
+	Links []string `json:"links"`
+}
+
+// Storage is the state of one storage.
+type Storage struct {
+	storage.Status
+	Volume     string `json:"volume"`
+	Replicated bool   `json:"replicated"`
+}

@@ -1,0 +1,179 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/varve-io/varve/server/config"
+	"github.com/varve-io/varve/server/storage"
+)
+
+// running is an open storage, with all that serves it.
+type running struct {
+	*storage.Storage
+	settings config.Storage
+	// created are the folders that opening it made, deepest first.
+	created []string
+}
+
+func (s *Server) running() []*running { return *s.storages.Load() }
+
+// Storages returns the open storages, in the order of their names.
+func (s *Server) Storages() []*storage.Storage {
+	var all []*storage.Storage
+	for _, r := range s.running() {
+		all = append(all, r.Storage)
+	}
+	return all
+}
+
+func (s *Server) start(settings config.Storage) (*running, error) {
+	r := &running{settings: settings, created: missingFolders(settings.Volume.Dir)}
+	store, err := openers[settings.Volume.Backend].open(&settings, s.log.With("storage", settings.Name))
+	if err == nil {
+		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
+	}
+	if err != nil {
+		removeEmpty(r.created)
+		return nil, fmt.Errorf("storage %s: %w", settings.Name, err)
+	}
+	if err := s.attach(r); err != nil {
+		return nil, errors.Join(fmt.Errorf("storage %s: %w", settings.Name, err), r.undo())
+	}
+	s.log.Info("storage open", "storage", settings.Name, "keeps", settings.Describe())
+	return r, nil
+}
+
+// attach puts a storage on the network.
+func (s *Server) attach(r *running) error {
+	return r.Attach(s.session)
+}
+
+// stop takes a storage off the network, and closes it.
+func (r *running) stop() error {
+	if err := r.Close(); err != nil {
+		return fmt.Errorf("storage %s: %w", r.settings.Name, err)
+	}
+	return nil
+}
+
+// retire stops a storage for good, as its on_closure says.
+func (r *running) retire() error {
+	err := r.stop()
+	if err == nil && r.settings.Volume.Destroy {
+		err = os.RemoveAll(r.settings.Volume.Dir)
+	}
+	return err
+}
+
+// undo stops a storage whose start is being taken back.
+func (r *running) undo() error {
+	err := r.stop()
+	if len(r.created) > 0 {
+		err = errors.Join(err, os.RemoveAll(r.created[0]))
+		removeEmpty(r.created[1:])
+	}
+	return err
+}
+
+// replaceStorages makes wanted the running storages, or else leaves those that
+// ran before. An unchanged storage is not touched, and a changed one stops only
+// after its successor has started, unless they need the same folder.
+func (s *Server) replaceStorages(wanted []config.Storage) error {
+	outgoing := slices.Clone(s.running())
+	var kept, started, displaced []*running
+	var incoming []config.Storage
+	for _, settings := range wanted {
+		if r := take(&outgoing, func(r *running) bool { return reflect.DeepEqual(r.settings, settings) }); r != nil {
+			kept = append(kept, r)
+		} else {
+			incoming = append(incoming, settings)
+		}
+	}
+	err := checkVolumes(incoming)
+	for i := 0; i < len(incoming) && err == nil; i++ {
+		dir := incoming[i].Volume.Dir
+		if old := take(&outgoing, func(r *running) bool { return dir != "" && r.settings.Volume.Dir == dir }); old != nil {
+			displaced = append(displaced, old)
+			err = old.stop()
+		}
+		if err == nil {
+			var r *running
+			if r, err = s.start(incoming[i]); err == nil {
+				started = append(started, r)
+			}
+		}
+	}
+	if err != nil {
+		restored, failure := s.rollBack(started, displaced)
+		s.publish(kept, outgoing, restored)
+		return errors.Join(err, failure)
+	}
+	s.publish(kept, started)
+	for _, r := range outgoing {
+		s.log.Info("storage closed", "storage", r.settings.Name)
+		if err := r.retire(); err != nil {
+			s.log.Error("a removed storage did not close cleanly", "error", err)
+		}
+	}
+	return nil
+}
+
+func (s *Server) rollBack(started, displaced []*running) (restored []*running, err error) {
+	for _, r := range slices.Backward(started) {
+		err = errors.Join(err, r.undo())
+	}
+	for _, old := range displaced {
+		r, failure := s.start(old.settings)
+		if err = errors.Join(err, failure); failure == nil {
+			restored = append(restored, r)
+		}
+	}
+	return restored, err
+}
+
+func (s *Server) publish(groups ...[]*running) {
+	all := slices.Concat(groups...)
+	slices.SortFunc(all, func(a, b *running) int { return strings.Compare(a.settings.Name, b.settings.Name) })
+	s.storages.Store(&all)
+}
+
+// take removes and returns the first storage that matches, or nil.
+func take(from *[]*running, matches func(*running) bool) *running {
+	i := slices.IndexFunc(*from, matches)
+	if i < 0 {
+		return nil
+	}
+	found := (*from)[i]
+	*from = slices.Delete(*from, i, i+1)
+	return found
+}
+
+// Reconfigure changes the storages as Config.Edit describes. If any part of
+// the change fails, the storages run on as they were.
+func (s *Server) Reconfigure(path []string, text []byte) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.closed {
+		return errors.New("the server is stopping")
+	}
+	old := s.config.Load()
+	edited, err := old.Edit(path, text)
+	if err == nil {
+		err = s.replaceStorages(edited.Storages)
+	}
+	if err != nil {
+		return err
+	}
+	for _, notice := range edited.Notices {
+		if !slices.Contains(old.Notices, notice) {
+			s.log.Warn(notice)
+		}
+	}
+	s.config.Store(&edited)
+	return nil
+}

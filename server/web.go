@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server/config"
+	"github.com/varve-io/varve/server/rest"
+)
+
+// httpDrain is how long a stop waits for requests that are running.
+const httpDrain = 3 * time.Second
+
+// web is the node's HTTP side.
+type web struct {
+	listener net.Listener
+	server   *http.Server
+	handler  *rest.Handler
+	stopping chan struct{}
+	secure   bool
+}
+
+func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
+	w := &web{stopping: make(chan struct{})}
+	w.handler = rest.NewHandler(rest.Options{
+		HTTP: *cfg.HTTP, Session: s.session, QueryTimeout: cfg.Node.QueryTimeout, Stopping: w.stopping,
+		Configure: func(sample *netcore.Sample) (bool, error) { return s.admin.Write(sample) },
+		Pages: map[string]http.Handler{
+			rest.ReadyPath:   http.HandlerFunc(s.serveReady),
+			rest.StatusPath:  http.HandlerFunc(s.serveStatus),
+			rest.MetricsPath: s.metrics,
+		},
+	})
+	w.server = rest.NewServer(w.handler)
+	w.server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
+	if cfg.HTTP.CertificateFile != "" {
+		certificate, err := tls.LoadX509KeyPair(cfg.HTTP.CertificateFile, cfg.HTTP.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("plugins.rest.tls: %w", err)
+		}
+		w.server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
+		w.secure = true
+	}
+	var err error
+	if w.listener, err = net.Listen("tcp", cfg.HTTP.Address); err != nil {
+		return nil, fmt.Errorf("HTTP: %w", err)
+	}
+	return w, nil
+}
+
+// URL returns where the REST API is served, or "" if it is off.
+func (s *Server) URL() string {
+	switch {
+	case s.web == nil:
+		return ""
+	case s.web.secure:
+		return "https://" + s.web.listener.Addr().String()
+	}
+	return "http://" + s.web.listener.Addr().String()
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	select {
+	case <-s.ready:
+		fmt.Fprintln(w, "ready")
+	default:
+		http.Error(w, "starting", http.StatusServiceUnavailable)
+	}
+}
+
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(s.Status()) // the client is gone
+}
+
+func (w *web) serve() (err error) {
+	if w.secure {
+		err = w.server.ServeTLS(w.listener, "", "")
+	} else {
+		err = w.server.Serve(w.listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return fmt.Errorf("HTTP: %w", err)
+}
+
+func (w *web) drain() {
+	close(w.stopping)
+	ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
+	defer cancel()
+	_ = w.server.Shutdown(ctx) // close cuts the requests that are left
+}
+
+func (w *web) close() {
+	_ = w.server.Close()
+	_ = w.listener.Close() // closed already, if it was ever served
+}
