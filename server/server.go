@@ -26,6 +26,8 @@ import (
 	"github.com/varve-io/varve/server/admin"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/datadir"
+	"github.com/varve-io/varve/server/quorum"
+	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/status"
 	"github.com/varve-io/varve/server/storage"
 )
@@ -46,6 +48,7 @@ type Server struct {
 	node    *netcore.Node
 	session *netcore.Session
 	admin   *admin.Space
+	quorums *quorum.Coordinator
 	metrics *status.Metrics
 	web     *web // nil without HTTP
 	ready   chan struct{}
@@ -112,6 +115,11 @@ func (s *Server) open(cfg *config.Config) error {
 	if err := s.clock.KeepIn(s.dir.ClockPath(), onError); err != nil {
 		return err
 	}
+	directory, err := replica.WatchDirectory(s.session) // it ends with the node
+	if err != nil {
+		return err
+	}
+	s.quorums = quorum.Start(s.session, directory)
 	if err := s.declareServices(); err != nil {
 		return err
 	}
@@ -192,6 +200,9 @@ func (s *Server) close() error {
 	var errs []error
 	if s.web != nil {
 		s.web.close()
+	}
+	if s.quorums != nil {
+		s.quorums.Close()
 	}
 	for _, r := range *s.storages.Swap(new([]*running)) {
 		errs = append(errs, r.retire())

@@ -3,12 +3,14 @@ package server
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/varve-io/varve/server/config"
+	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/storage"
 )
 
@@ -18,6 +20,8 @@ type running struct {
 	settings config.Storage
 	// created are the folders that opening it made, deepest first.
 	created []string
+	// services are closed before the storage, the last first.
+	services []io.Closer
 }
 
 func (s *Server) running() []*running { return *s.storages.Load() }
@@ -50,12 +54,29 @@ func (s *Server) start(settings config.Storage) (*running, error) {
 
 // attach puts a storage on the network.
 func (s *Server) attach(r *running) error {
-	return r.Attach(s.session)
+	host, err := s.quorums.Host(r.Storage)
+	if err != nil {
+		return err
+	}
+	r.services = append(r.services, host)
+	if err := r.Attach(s.session); err != nil {
+		return err
+	}
+	listing, err := replica.Announce(s.session, r.Storage)
+	if err != nil {
+		return err
+	}
+	r.services = append(r.services, listing)
+	return nil
 }
 
 // stop takes a storage off the network, and closes it.
 func (r *running) stop() error {
-	if err := r.Close(); err != nil {
+	var errs []error
+	for _, service := range slices.Backward(r.services) {
+		errs = append(errs, service.Close())
+	}
+	if err := errors.Join(append(errs, r.Close())...); err != nil {
 		return fmt.Errorf("storage %s: %w", r.settings.Name, err)
 	}
 	return nil
