@@ -168,6 +168,9 @@ func (s *Server) Node() *netcore.Node { return s.node }
 
 func (s *Server) announce() {
 	cfg := s.config.Load()
+	for _, hint := range cfg.Hints {
+		s.log.Info(hint)
+	}
 	if len(cfg.Storages) == 0 {
 		s.log.Info(fmt.Sprintf("nothing is stored: this is a plain %v; --store 'demo/**' adds a storage", cfg.Node.Mode))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -106,7 +107,7 @@ It opens no port and no data, so it is safe beside a running node.`,
 			if err != nil {
 				return err
 			}
-			for _, notice := range cfg.Notices {
+			for _, notice := range slices.Concat(cfg.Notices, cfg.Hints) {
 				a.say("note: %s", printable(notice))
 			}
 			table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)

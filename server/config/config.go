@@ -35,8 +35,9 @@ type Config struct {
 	// Volumes gives the backend of each volume, by its name.
 	Volumes map[string]string
 	Plugins []Plugin
-	// Notices are what the user should hear once at the start.
-	Notices []string
+	// Notices name what does not work as written, and Hints explain defaults.
+	// The user should hear both once, at the start.
+	Notices, Hints []string
 
 	document *tree.Node
 }
@@ -77,6 +78,7 @@ func read(document *tree.Node, dataDir string) (c Config, err error) {
 	root.get("adminspace", "permissions", "write").boolean(&c.Admin.Write)
 	c.readPlugins(root)
 	c.readNode(root)
+	c.Hints = root.hints
 	c.Notices, err = root.conclude()
 	return c, err
 }

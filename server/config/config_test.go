@@ -63,7 +63,7 @@ func TestDefaultsAreClosed(t *testing.T) {
 
 	c = load(t, Flags{File: write(t, "a.json5", "{plugins: {rest: {http_port: 8001}}}")})
 	wantAll(t, c.Describe(), "[listen tcp/127.0.0.1:7447]", "http://127.0.0.1:8001", "[multicast scouting off]")
-	wantAll(t, c.Notices, `"0.0.0.0:8001"`, "-l tcp/0.0.0.0:7447")
+	wantAll(t, c.Hints, `"0.0.0.0:8001"`, "-l tcp/0.0.0.0:7447")
 
 	if c := load(t, Flags{File: write(t, "a.json5", "{}")}); c.HTTP != nil {
 		t.Error("a file without REST opened it")

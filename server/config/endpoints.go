@@ -26,7 +26,7 @@ func readListen(v value, node *netcore.Config) {
 	readRetry(v, mode, &node.ListenRetry)
 	if !list(v.get("endpoints").forMode(mode), &node.Listen, readEndpoint) && node.Mode != netcore.Client {
 		node.Listen = slices.Clone(defaultListen[node.Mode])
-		v.notice("only this host can connect; to let others in, give -l tcp/0.0.0.0:7447 or set listen.endpoints")
+		v.hint("Zenoh is open to this host only; to let others in, give -l tcp/0.0.0.0:7447 or set listen.endpoints")
 	}
 }
 

@@ -34,8 +34,8 @@ var oldForms = map[string]string{
 // findings collect what reading one document brought up, so that all of its
 // faults are reported together.
 type findings struct {
-	problems []problem
-	notices  []string
+	problems       []problem
+	notices, hints []string
 	// inert lists the paths of the keys that have no effect.
 	inert []string
 	// objects holds every object that was asked for a member. The others are
@@ -78,6 +78,11 @@ func (v value) notice(format string, args ...any) {
 	if text := v.path + ": " + fmt.Sprintf(format, args...); !slices.Contains(v.notices, text) {
 		v.notices = append(v.notices, text)
 	}
+}
+
+// hint explains a default.
+func (v value) hint(format string, args ...any) {
+	v.hints = append(v.hints, fmt.Sprintf(format, args...))
 }
 
 // noEffect accepts these members of v, and names the ones that are set.

@@ -36,7 +36,7 @@ func (c *Config) readHTTP(v value) {
 
 	port := v.get("http_port").required().asText()
 	if parsed(port, &h.Address, parseHTTPAddress) && h.Address != port.node.Text {
-		port.notice("a bare port means loopback only; write \"0.0.0.0:%s\" to open it to other hosts", port.node.Text)
+		port.hint("HTTP is open to this host only; to let others in, give the port as \"0.0.0.0:%s\"", port.node.Text)
 	}
 	list(v.get("allowed_origins"), &h.Origins, func(item value) (origin string) {
 		parsed(item, &origin, parseOrigin)
