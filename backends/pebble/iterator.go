@@ -42,10 +42,14 @@ func (i *iterator) Bound(from, to []byte) {
 
 // Find consults the Bloom filters: with Pebble's default comparer a key is its
 // own prefix.
-func (i *iterator) Find(key []byte) backends.Entry   { return i.entry(i.it.SeekPrefixGE(key)) }
+func (i *iterator) Find(key []byte) backends.Entry { return i.entry(i.it.SeekPrefixGE(key)) }
+
+// Next seeks past a key's old versions, of which a hot key has thousands in the
+// memtable, where Pebble's Next would step over each.
+func (i *iterator) Next() backends.Entry { return i.entry(i.it.NextPrefix()) }
+
 func (i *iterator) SeekGE(key []byte) backends.Entry { return i.entry(i.it.SeekGE(key)) }
 func (i *iterator) SeekLT(key []byte) backends.Entry { return i.entry(i.it.SeekLT(key)) }
-func (i *iterator) Next() backends.Entry             { return i.entry(i.it.Next()) }
 func (i *iterator) Prev() backends.Entry             { return i.entry(i.it.Prev()) }
 func (i *iterator) Err() error                       { return i.err }
 func (i *iterator) Close() error                     { return classify(i.it.Close()) }

@@ -1,0 +1,125 @@
+package ledger_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/pebble"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/soak"
+	"github.com/varve-io/varve/server/storage/ledger"
+	"github.com/varve-io/varve/server/storage/ledger/ledgertest"
+)
+
+func openOn(disk vfs.FS, s ledger.Settings) (backends.Store, *ledger.Ledger) {
+	store := must(pebble.Open("/s", pebble.Options{Files: disk, Logger: slog.New(slog.DiscardHandler)}))
+	return store, must(ledger.Open(store, s))
+}
+
+// The power fails between any two commits of merging, sweeping and retention,
+// and the disk keeps a random part of what was not synced.
+func TestPowerLossKeepsWhatWasSynced(t *testing.T) {
+	for seed := range uint64(soak.Size(20, 2000)) {
+		rng := rand.New(rand.NewPCG(seed, 2))
+		s := settings(seed%3 != 0)
+		s.MaxAge = time.Hour
+		disk := vfs.NewCrashableMem()
+		store, l := openOn(disk, s)
+		var synced []backends.Event
+		for range 5 {
+			events := randomEvents(rng)
+			cut := rng.IntN(len(events) + 1)
+			must(l.Merge(slices.Clone(events[:cut])))
+			check(t, store.Sync())
+			synced = append(synced, events[:cut]...)
+			must(l.Merge(events[cut:]))
+			for range rng.IntN(6) {
+				must(l.Maintain(at(3600 + float64(rng.IntN(600)))))
+			}
+			disk = disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: rng.IntN(101), RNG: rng})
+			check(t, store.Close())
+			store, l = openOn(disk, s)
+			if err := ledgertest.Audit(l); err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+			before := values(t, l)
+			apply(l, synced...)
+			same(t, fmt.Sprint("seed ", seed, ": values after a repeat of all that was synced"), values(t, l), before)
+		}
+		check(t, store.Close())
+	}
+}
+
+func TestReadErrorsAreNeverAbsence(t *testing.T) {
+	var failing atomic.Bool
+	disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if failing.Load() && op.Kind == errorfs.OpFileReadAt {
+			return errorfs.ErrInjected
+		}
+		return nil
+	}))
+	store, l := openOn(disk, settings(true))
+	apply(l, manyKeys(20000, 5)...)
+	check(t, store.Close())
+	store, l = openOn(disk, settings(true))
+	failing.Store(true)
+	_, getErr := l.Get("r/15000", backends.Values, new(backends.Scratch))
+	_, applyErr := l.Apply([]backends.Event{event(backends.Put, "r/15000", 1)})
+	for what, err := range map[string]error{"get": getErr, "older put": applyErr, "scan": ledgertest.Audit(l)} {
+		if !errors.Is(err, errorfs.ErrInjected) {
+			t.Errorf("%s gave %v", what, err)
+		}
+	}
+	failing.Store(false)
+	apply(l, event(backends.Put, "r/15000", 1))
+	if record := must(l.Get("r/15000", backends.Values, new(backends.Scratch))); record.Timestamp.Time != at(5) {
+		t.Errorf("the record is now %s", describe(record))
+	}
+	check(t, errors.Join(ledgertest.Audit(l), store.Close()))
+}
+
+// BenchmarkGrowth reports the time per item at two sizes, ten times apart.
+func BenchmarkGrowth(b *testing.B) {
+	for name, run := range map[string]func(l *ledger.Ledger, n int){
+		"wildcards on distinct prefixes": func(l *ledger.Ledger, n int) {
+			for i := range n {
+				apply(l, event(backends.Put, fmt.Sprintf("r/%d/x", i), 1), event(backends.Delete, fmt.Sprintf("r/%d/*", i), 2+float64(i)))
+			}
+		},
+		"wildcards on one prefix": func(l *ledger.Ledger, n int) {
+			for i := range n {
+				apply(l, event(backends.Put, "r/x", float64(i)), event(backends.Put, "r/*", 0.5+float64(i)))
+			}
+		},
+		"tombstones under one prefix": func(l *ledger.Ledger, n int) {
+			apply(l, manyKeys(n, 1)...)
+			apply(l, event(backends.Delete, "r/**", 2))
+			values(b, l)
+			check(b, l.Collect(hlc.MaxTime))
+			maintain(l, epoch)
+		},
+	} {
+		for _, n := range []int{10_000, 100_000} {
+			for _, history := range []bool{false, true} {
+				b.Run(fmt.Sprintf("%s/history=%v/%d", name, history, n), func(b *testing.B) {
+					for b.Loop() {
+						store, l := openOn(vfs.NewMem(), settings(history))
+						run(l, n)
+						check(b, store.Close())
+					}
+					b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/item")
+				})
+			}
+		}
+	}
+}
