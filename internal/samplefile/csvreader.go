@@ -24,10 +24,7 @@ import (
 // maxRemembered bounds the keys whose last row is kept to notice a clash.
 const maxRemembered = 1 << 18
 
-var (
-	commaNumber = regexp.MustCompile(`^[+-]?\d+,\d+([eE][+-]?\d+)?$`)
-	thousands   = regexp.MustCompile(`^[+-]?[1-9]\d{0,2},\d{3}$`)
-)
+var summaryRow = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|average):?$`)
 
 // csvRows is the state of reading the rows below a header.
 type csvRows struct {
@@ -35,6 +32,7 @@ type csvRows struct {
 	*header
 	sample netcore.Sample
 	line   int
+	nested bool // whether a key so far had several chunks
 	dates  dateReader
 	seed   maphash.Seed
 	last   map[uint64]lastRow // by the hash of a key
@@ -115,6 +113,13 @@ func (c *csvRows) read(row []string) (err error) {
 	if err := checkKey(s.Key); err != nil {
 		return err
 	}
+	when := strings.TrimSpace(c.cell(row, timeColumn))
+	if when == "" && c.nested && !strings.Contains(s.Key, "/") && summaryRow.MatchString(s.Key) {
+		return fmt.Errorf("%q looks like a sum of the rows above, not like a key; remove the row", s.Key)
+	} else if when == "" && c.index[timeColumn] >= 0 {
+		c.note("rows with an empty timestamp are stamped now, so they replace older values")
+	}
+	c.nested = c.nested || strings.Contains(s.Key, "/")
 	if encoding := strings.TrimSpace(c.cell(row, encodingColumn)); encoding != "" {
 		s.Encoding = netcore.ParseEncoding(restore(encoding))
 	}
@@ -124,30 +129,12 @@ func (c *csvRows) read(row []string) (err error) {
 		value, err = c.readNumber(value)
 		s.Payload = append(s.Payload, value...)
 	}
-	if when := strings.TrimSpace(c.cell(row, timeColumn)); when != "" && err == nil {
+	if when != "" && err == nil {
 		if s.Timestamp, err = c.readTime(when); err == nil && !c.guessed {
 			err = c.checkClash()
 		}
 	}
 	return err
-}
-
-// readNumber rewrites a decimal comma, which no filter or aggregate would read.
-func (c *csvRows) readNumber(value string) (string, error) {
-	if c.Decimal == "keep" || c.Decimal == "" && c.separator == ',' || !strings.Contains(value, ",") || !commaNumber.MatchString(value) {
-		return value, nil
-	}
-	if c.Decimal == "" && thousands.MatchString(value) {
-		doubt := fmt.Errorf("the comma in %s may mark decimals or thousands; give --decimal comma, or --decimal keep to store it as it is", value)
-		if c.checking == nil {
-			return "", doubt
-		}
-		c.checking.doubtfulNumber = cmp.Or(c.checking.doubtfulNumber, atLine(c.line, doubt))
-	} else if c.checking != nil {
-		c.checking.decimalComma = true
-	}
-	c.note("numbers with a decimal comma are stored with a point; --decimal keep leaves them as they are")
-	return strings.Replace(value, ",", ".", 1), nil
 }
 
 // checkClash catches a spreadsheet that dropped the seconds of its times: a

@@ -69,6 +69,7 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 		head + "a,caf\xe9":                                  "line 5: the text is not UTF-8",
 		"key;value\na;1,234":                                "line 2: the comma in 1,234",
 		"key,value,Time (UTC)\na,1,2024-01-01":              `name it "timestamp"`,
+		"key,value\na/b,1\nTotal,1":                         "line 3: \"Total\" looks like a sum",
 		"a,1\nb,2":                                          "no header",
 		`{"key":"a","value":1}` + "\n" + `{"key":"b"`:       "line 2: want one whole JSON object",
 		`{"key":"a","value":1,"time":"x"}`:                  `line 1: "time"`,
@@ -76,6 +77,13 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 		if _, err := read(text, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestGroupedNumbers(t *testing.T) {
+	got, err := read("key;value\na;1.234,5\nb;\u22121\u00a0234,5\nc;1,234\nd;1,2,3", Options{})
+	if want := "a=1234.5 b=-1234.5 c=1.234 d=1,2,3 "; err != nil || strings.ReplaceAll(show(got), "@0101T00:00:00", "") != want {
+		t.Errorf("got %s, %v", show(got), err)
 	}
 }
 
