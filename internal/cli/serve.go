@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"text/tabwriter"
 
@@ -23,7 +24,7 @@ const ballastBytes = 48 << 20
 
 func (a *app) serveCommand() *cobra.Command {
 	var flags config.Flags
-	logFormat, logLevel := "text", ""
+	logFormat, logLevel, cpuProfile := "text", "", ""
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a router with storages",
@@ -53,6 +54,17 @@ other flags change it.`,
 			if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 				defer runtime.KeepAlive(make([]byte, ballastBytes))
 			}
+			if cpuProfile != "" {
+				file, err := os.Create(cpuProfile)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				if err := pprof.StartCPUProfile(file); err != nil {
+					return err
+				}
+				defer pprof.StopCPUProfile()
+			}
 			s, err := server.New(cfg)
 			if err != nil {
 				return err
@@ -64,6 +76,7 @@ other flags change it.`,
 	addServerFlags(command, &flags)
 	choiceFlag(command, &logFormat, "log-format", "how to write the log", "text", "json")
 	command.Flags().StringVar(&logLevel, "log-level", "", "`LEVEL`: debug, info, warn or error (default $RUST_LOG, else info)")
+	command.Flags().StringVar(&cpuProfile, "cpu-profile", "", "write a CPU profile of the whole run to `FILE`, for go tool pprof")
 	command.Flags().BoolP("version", "V", false, "print the version")
 	return command
 }
