@@ -194,3 +194,6 @@ func (h *handle) isClosed() bool {
 
 // Listener is a registered handler of events.
 type Listener struct{ *handle }
+
+// Origin returns what handlers see as the sender of this session's messages.
+func (s *Session) Origin() *Origin { return s.local.Origin() }

@@ -45,7 +45,15 @@ func (s *Server) declareBackup() error {
 	return err
 }
 
-func (s *Server) mayRead(*netcore.Origin, string) error { return nil }
+func (s *Server) mayRead(asker *netcore.Origin, storedKey string) error {
+	if namespace := s.config.Load().Node.Namespace; namespace != "" {
+		storedKey = namespace + "/" + storedKey
+	}
+	if !asker.MayRead(storedKey) {
+		return fault.Denied.Errorf("access control denies you some of the stored keys")
+	}
+	return nil
+}
 
 // refuse sends err, if there is one, as an error reply.
 func refuse(q *netcore.Query, err error) {

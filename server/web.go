@@ -31,7 +31,7 @@ type web struct {
 func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 	w := &web{stopping: make(chan struct{})}
 	w.handler = rest.NewHandler(rest.Options{
-		HTTP: *cfg.HTTP, Session: s.session, QueryTimeout: cfg.Node.QueryTimeout, Stopping: w.stopping,
+		HTTP: *cfg.HTTP, Node: s.node, QueryTimeout: cfg.Node.QueryTimeout, Stopping: w.stopping,
 		Configure: func(sample *netcore.Sample) (bool, error) { return s.admin.Write(sample) },
 		Pages: map[string]http.Handler{
 			rest.ReadyPath:   http.HandlerFunc(s.serveReady),

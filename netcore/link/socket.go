@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 )
 
@@ -85,16 +86,21 @@ func family(network string, e Endpoint) string {
 
 // ipInfo fills in what every link over IP has in common.
 func ipInfo(protocol string, local, remote net.Addr) Info {
-	info := Info{Protocol: protocol, Local: protocol + "/" + local.String(), Remote: protocol + "/" + remote.String()}
-	own := addrPort(local).Addr().WithZone("")
+	return Info{
+		Protocol: protocol, Local: protocol + "/" + local.String(), Remote: protocol + "/" + remote.String(),
+		Interfaces: InterfacesOf(addrPort(local).Addr()),
+	}
+}
+
+// InterfacesOf names the network interfaces that hold a local address.
+func InterfacesOf(local netip.Addr) (names []string) {
+	own := local.Unmap().WithZone("")
 	for _, a := range interfaceAddresses() {
 		if a.ip == own || own.IsUnspecified() || own.IsLoopback() && a.ip.IsLoopback() {
-			if n := len(info.Interfaces); n == 0 || info.Interfaces[n-1] != a.name {
-				info.Interfaces = append(info.Interfaces, a.name)
-			}
+			names = append(names, a.name)
 		}
 	}
-	return info
+	return slices.Compact(names)
 }
 
 // ipLocators lists where a listener can be reached. A wildcard address stands

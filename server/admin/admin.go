@@ -65,6 +65,8 @@ func (s *Space) Write(sample *netcore.Sample) (isSetting bool, err error) {
 		err = fault.Denied.Errorf("adminspace.permissions.write is off")
 	} else if keyexpr.IsWild(path) {
 		err = fault.Invalid.Errorf("the path of a setting takes no wildcard")
+	} else if key := s.root + "/config/" + path; !permitted(sample, key) {
+		err = fault.Denied.Errorf("access control forbids this change of %s", key)
 	} else if err = s.Reconfigure(strings.Split(path, "/"), text); err != nil {
 		err = fault.Invalid.Errorf("%w", err)
 	}
@@ -74,6 +76,14 @@ func (s *Space) Write(sample *netcore.Sample) (isSetting bool, err error) {
 		s.Log.Info("the configuration was changed", "path", path)
 	}
 	return true, err
+}
+
+// permitted also asks for all settings below key, which the write replaces.
+func permitted(sample *netcore.Sample, key string) bool {
+	if sample.Kind == netcore.Delete {
+		return sample.From.MayDelete(key + "/**")
+	}
+	return sample.From.MayPut(key+"/**", len(sample.Payload))
 }
 
 func (s *Space) answer(q *netcore.Query) {

@@ -23,6 +23,8 @@ type HTTP struct {
 	// Hosts are the DNS names by which a browser may reach this node, or "*".
 	// IP addresses and localhost always may.
 	Hosts []string
+	// Users, unless nil, gives the password of each user who may call.
+	Users map[string]string
 	// MaxBody bounds the body of a request, in bytes.
 	MaxBody int64
 	// CertificateFile and KeyFile, if set, make it HTTPS.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/keyexpr"
@@ -31,13 +30,7 @@ type call struct {
 	*Handler
 	w http.ResponseWriter
 	r *http.Request
-	caller
-}
-
-// caller is how the requests of one user reach the node.
-type caller struct {
-	session *netcore.Session
-	client  *client.Client
+	*caller
 }
 
 // target returns the request's key expression and its Zenoh parameters.

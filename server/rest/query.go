@@ -139,7 +139,7 @@ func (a *answer) add(reply *netcore.Reply, err error) bool {
 // is varve's own and so has a status; an application's is only ever an entry.
 func errorEntry(err error) (*netcore.Sample, error) {
 	entry := &netcore.Sample{Key: samplejson.ErrorKey, Payload: []byte(err.Error()), Encoding: samplejson.Text}
-	if reply, ok := errors.AsType[*netcore.ReplyError](err); ok && !errors.Is(err, netcore.ErrTimeout) {
+	if reply, ok := errors.AsType[*netcore.ReplyError](err); ok && !errors.Is(err, netcore.ErrTimeout) && !errors.Is(err, netcore.ErrDenied) {
 		entry.Payload, entry.Encoding, err = reply.Payload, reply.Encoding, nil
 	}
 	return entry, err

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/config"
@@ -26,8 +26,7 @@ const allowedMethods = "GET, HEAD, POST, PUT, PATCH, DELETE"
 // Options are what a Handler needs from its server.
 type Options struct {
 	config.HTTP
-	// Session carries every request.
-	Session *netcore.Session
+	Node *netcore.Node
 	// Configure applies a write if its key is one of the node's own settings.
 	// Unlike a publication, it has a result.
 	Configure func(*netcore.Sample) (isSetting bool, err error)
@@ -54,16 +53,18 @@ type Stats struct {
 // Handler is the REST API.
 type Handler struct {
 	Options
-	guard  *guard
-	anyone caller
+	guard *guard
+
+	mu      sync.RWMutex
+	callers map[callerKey]*caller
 
 	requests, errors, stalled atomic.Uint64
 	streams                   atomic.Int64
 }
 
-// NewHandler returns the API of the node that opts.Session is on.
+// NewHandler returns the API of opts.Node.
 func NewHandler(opts Options) *Handler {
-	return &Handler{Options: opts, guard: newGuard(opts.HTTP), anyone: caller{opts.Session, client.New(opts.Session, opts.QueryTimeout)}}
+	return &Handler{Options: opts, guard: newGuard(opts.HTTP), callers: map[callerKey]*caller{}}
 }
 
 // NewServer returns an HTTP server with our limits. Bodies and responses have
@@ -94,12 +95,20 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Allow", allowedMethods)
 		return nil
 	}
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
-	if page := h.page(r.URL.Path); page != nil && reads {
+	page := h.page(r)
+	if page != nil && r.URL.Path == ReadyPath { // for probes, which have no password
 		page.ServeHTTP(w, r)
 		return nil
 	}
-	call := call{Handler: h, w: w, r: r, caller: h.anyone}
+	user, err := h.authenticate(w, r)
+	if err != nil {
+		return err
+	}
+	if page != nil {
+		page.ServeHTTP(w, r)
+		return nil
+	}
+	call := call{Handler: h, w: w, r: r, caller: h.callerFor(user, r)}
 	switch r.Method {
 	case http.MethodGet, http.MethodHead, http.MethodPost:
 		return call.read()
@@ -110,8 +119,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	return statusError{http.StatusMethodNotAllowed, "use one of " + allowedMethods}
 }
 
-func (h *Handler) page(path string) http.Handler {
-	if path != "/" && !strings.HasPrefix(path, "/@varve/") {
+func (h *Handler) page(r *http.Request) http.Handler {
+	path := r.URL.Path
+	if path != "/" && !strings.HasPrefix(path, "/@varve/") || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return nil
 	}
 	for prefix, page := range h.Pages {
@@ -144,6 +154,8 @@ func statusOf(err error) int {
 		return own.status
 	}
 	switch {
+	case errors.Is(err, netcore.ErrDenied):
+		return http.StatusForbidden
 	case errors.Is(err, netcore.ErrClosed), errors.Is(err, netcore.ErrDropped):
 		return http.StatusServiceUnavailable
 	case errors.Is(err, netcore.ErrTimeout) && fault.KindOf(err) == fault.Failed:

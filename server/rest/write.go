@@ -35,7 +35,9 @@ func (c *call) write() error {
 		}
 	}
 	if key[0] == '@' && !keyexpr.IsWild(key) { // a wildcard is meant for other nodes too
-		if isSetting, err := c.Configure(new(storage.SampleOf(&e))); isSetting {
+		sample := storage.SampleOf(&e)
+		sample.From = c.session.Origin()
+		if isSetting, err := c.Configure(&sample); isSetting {
 			return err
 		}
 	}

@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// archive starts a node with a history that has every kind of event.
+func archive(t *testing.T, flags ...string) *testkit.Server {
+	t.Helper()
+	s := testkit.Serve(t, append(flags, "--store", "a/**", "--store", "b/**", "--history")...)
+	var rows strings.Builder
+	rows.WriteString("key,value,timestamp\n")
+	for i := range 60000 {
+		fmt.Fprintf(&rows, "%c/%d,%d,%d\n", "ab"[i%2], i%100, i, 1700000000+i)
+	}
+	succeeds(t, s.CLI("import", putFile(t, filepath.Join(t.TempDir(), "rows.csv"), rows.String())))
+	stock := testkit.StockClient(t, s.Endpoint)
+	stock.Send(
+		testkit.Sample{Key: "a/raw", Payload: []byte{0, 255}, Encoding: "text/plain;x", Attachment: []byte{}, Source: &testkit.Source{Sequence: 7}},
+		testkit.Sample{Key: "a/2", Delete: true},
+		testkit.Sample{Key: "b/1$*", Delete: true},
+	)
+	stock.Sync()
+	testkit.EventuallyEqual(t, "", func() string { return succeeds(t, s.CLI("get", "b/11")) })
+	return s
+}
+
+func exportAll(t *testing.T, s *testkit.Server) string {
+	t.Helper()
+	return succeeds(t, s.CLI("export", "a/**", "--history")) + succeeds(t, s.CLI("export", "b/**", "--history"))
+}
+
+func sameText(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got %d lines, want %d, or they differ:\n%.500s", strings.Count(got, "\n"), strings.Count(want, "\n"), got)
+	}
+}
+
+func TestExportThenImportLosesNothing(t *testing.T) {
+	t.Parallel()
+	want := exportAll(t, archive(t))
+	mentions(t, want, `"attachment_base64":""`, `"sequence":7`, `"kind":"delete"`)
+	file := putFile(t, filepath.Join(t.TempDir(), "all.jsonl"), want)
+	target := testkit.Serve(t, "--store", "**", "--history")
+	for range 2 {
+		succeeds(t, target.CLI("import", file))
+		sameText(t, exportAll(t, target), want)
+	}
+}
+
+func TestImportIsCheckedFirstAndSafeToRepeat(t *testing.T) {
+	t.Parallel()
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	fails(t, s.CLI("import", putFile(t, file, "key,value\na/1,x\na//2,y\n")), 1, "rows.csv: line 3", "Nothing was imported")
+	fails(t, s.CLI("import", putFile(t, file, "key,value,timestamp\na/1,x,2099-01-01\n")), 1, "line 2", "future")
+	fails(t, s.CLI("import", putFile(t, file, "key,value\nelsewhere,x\n")), 1, "elsewhere")
+	equal(t, succeeds(t, s.CLI("get", "**")), "")
+	for range 2 {
+		succeeds(t, s.CLI("import", putFile(t, file, "Key;Value\r\na/1;x\r\na/2;y\r\na/1;z\r\n")))
+		equal(t, succeeds(t, s.CLI("get", "a/**?_time=[..]", "--format", "raw")), "x\nz\ny")
+	}
+}
+
+func TestBackupAndRestore(t *testing.T) {
+	t.Parallel()
+	for _, volume := range []string{"pebble", "bbolt"} {
+		source := archive(t, "--volume", volume)
+		file := filepath.Join(t.TempDir(), "backup")
+		succeeds(t, source.CLI("backup", file))
+		fails(t, source.CLI("backup", putFile(t, file+".txt", "notes")), 1, "not a varve backup")
+		fails(t, source.CLI("restore", file, "--data", source.Data), 1, "locked")
+
+		restored := testkit.NewVarve(t)
+		restored.Config, restored.Args = nil, source.Args
+		whole, err := os.ReadFile(file)
+		equal(t, err, nil)
+		flipped := append([]byte{}, whole...)
+		flipped[len(whole)/2] ^= 1
+		for cause, content := range map[string]string{
+			"damaged": string(flipped), "cut short": string(whole[:len(whole)-1]), "format 9": strings.Replace(string(whole), "1\n", "9\n", 1),
+		} {
+			fails(t, source.CLI("restore", putFile(t, file+".bad", content), "--data", restored.Data), 1, cause)
+			equal(t, len(filesUnder(t, restored.Dir)), 1)
+		}
+
+		succeeds(t, source.CLI("restore", file, "--data", restored.Data))
+		fails(t, source.CLI("restore", file, "--data", restored.Data), 1, "holds a node's data")
+		restored.Start()
+		sameText(t, exportAll(t, restored), exportAll(t, source))
+		// The wildcard delete still outranks an older put.
+		succeeds(t, restored.CLI("put", "b/1late", "x", "--timestamp", "2024-01-01T00:00:00Z"))
+		equal(t, succeeds(t, restored.CLI("get", "b/1late")), "")
+
+		_, old := source.HTTP("GET", "/@varve/status", "")
+		_, fresh := restored.HTTP("GET", "/@varve/status", "")
+		for _, id := range regexp.MustCompile(`"(replica_)?id":"\w+"`).FindAllString(old, -1) {
+			equal(t, strings.Contains(fresh, id), false)
+		}
+	}
+}
