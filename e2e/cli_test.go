@@ -92,7 +92,7 @@ func awaitOutput(t *testing.T, process *rig.Process, text string) {
 func TestSubPrintsWhatAStockClientPublishes(t *testing.T) {
 	t.Parallel()
 	s := testkit.Serve(t)
-	mentions(t, s.Log(), "plain router")
+	logs(t, s, "plain router")
 	sub := listening(t, s, "sub", "a/**", "--count", "2")
 	stock := testkit.StockClient(t, s.Endpoint)
 	stock.Put("a/k", "hello")

@@ -132,19 +132,19 @@ func TestStopKeepsPlainPutsAndTheID(t *testing.T) {
 	s.Restart()
 	equal(t, succeeds(t, s.CLI("get", "a/k?_time=[..];_agg=count", "--format", "raw")), "20000")
 	equal(t, id(), before)
-	mentions(t, s.Log(), `"msg":"stopped"`)
+	logs(t, s, `"msg":"stopped"`)
 }
 
 func TestSampleConfigurations(t *testing.T) {
 	t.Parallel()
-	mentions(t, startSample(t, "registry-replica.json5").Log(), "plugins.rest.required")
+	logs(t, startSample(t, "registry-replica.json5"), "plugins.rest.required")
 
 	durable := startSample(t, "rocksdb-replica.json5")
 	succeeds(t, durable.CLI("put", "shop/k", "v"))
 	durable.Kill()
 	durable.Start()
 	equal(t, succeeds(t, durable.CLI("get", "shop/k", "--format", "raw")), "v")
-	mentions(t, durable.Log(), "served by Pebble", "replicated", filepath.Join("zenoh_backend_rocksdb", "till_ledger"))
+	logs(t, durable, "served by Pebble", "replicated", filepath.Join("zenoh_backend_rocksdb", "till_ledger"))
 
 	old := testkit.NewVarve(t)
 	refusesToStart(t, old, []string{"-c", sampleConfig(t, old, "pre-1.0-replica.json5")},
@@ -164,4 +164,15 @@ func TestOnlyTheCompleteStorageAnswersAllComplete(t *testing.T) {
 		equal(t, ask("all"), "[greenhouse/k=v greenhouse/k=v]")
 		mentions(t, fmt.Sprint(stock.Get("greenhouse/**?_complete=2")), "error: ", "1 of 2")
 	}
+}
+
+// logs waits until the server's log has each of parts.
+func logs(t *testing.T, s *testkit.Server, parts ...string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if i := slices.IndexFunc(parts, func(part string) bool { return !strings.Contains(s.Log(), part) }); i >= 0 {
+			return fmt.Errorf("the log lacks %q", parts[i])
+		}
+		return nil
+	})
 }
