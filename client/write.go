@@ -85,12 +85,15 @@ func (c *Client) WriteBatch(ctx context.Context, events []backends.Event, acks i
 	if len(events) > MaxBatch {
 		return fault.TooLarge.Errorf("a batch takes at most %d events, and this one has %d", MaxBatch, len(events))
 	}
-	for i := range events {
-		if err := check(&events[i]); err != nil {
+	var list receipt.EventList
+	for _, e := range events {
+		if err := check(&e); err != nil {
 			return err
 		}
+		e.Key = c.session.FullKey(e.Key)
+		list.Add(&e)
 	}
-	options := []netcore.Option{netcore.WithPayload(receipt.AppendEvents(nil, events))}
+	options := []netcore.Option{netcore.WithPayload(list.End())}
 	_, err := await(func(done func(Ack, error)) { c.send(ctx, events[0].Key, "_op=put;"+receipt.Batch, acks, options, done) })
 	return err
 }

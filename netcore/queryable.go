@@ -112,6 +112,12 @@ func (q *Query) ReplyError(payload []byte, encoding Encoding) error {
 	})
 }
 
+// Report sends an error reply that concerns the query and no key, so no filter
+// holds it back. It must tell nothing of the data.
+func (q *Query) Report(payload []byte, encoding Encoding) error {
+	return q.respond(&wire.Response{Error: true, Sample: wire.Sample{Payload: payload, Encoding: encoding}})
+}
+
 func (q *Query) respond(m *wire.Response) error {
 	m.Responder.ID = q.responder
 	if q.kept != nil {

@@ -88,7 +88,7 @@ func (f *face) shapeTraffic(m filter.Traffic, qos *wire.QoS) error {
 // nothing of one that it may not see, but is told if one was held back for its
 // size or rate, and is told that there was an error, if not what.
 func (q *Query) screen(flow filter.Flow, f *face, m *wire.Response) bool {
-	if f.origin.rights == nil && f.origin.shaper == nil {
+	if f.origin.rights == nil && f.origin.shaper == nil || q.isWrite {
 		return true
 	}
 	key := m.Key.Suffix

@@ -42,6 +42,7 @@ type Query struct {
 	timeout time.Duration
 	idle    bool // each reply restarts the timeout
 	toCache bool // it is for the cache of an advanced publisher
+	isWrite bool // it stands for a put or delete; see TakeWrites
 
 	refs       atomic.Int32
 	ended      atomic.Bool
@@ -68,7 +69,7 @@ type branchID struct {
 
 func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *transport.Flusher) *Query {
 	q := r.queries.Get().(*Query)
-	q.Request, q.flusher, q.replied = *m, flusher, false
+	q.Request, q.flusher, q.replied, q.isWrite = *m, flusher, false, false
 	q.from, q.asker, q.id = from, asker, m.ID
 	q.qos = replyQoS(m.QoS)
 	if q.timeout, q.idle = m.Timeout, false; q.timeout == 0 {

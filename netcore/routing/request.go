@@ -26,6 +26,18 @@ func (r *Router) request(from *face, m *wire.Request, asker Asker, to Reach, flu
 	r.counters.queries.Add(1)
 	q := r.newQuery(from, m, asker, flusher)
 	s := r.scratches.Get().(*scratch)
+	if writes := r.hooks.Load().writes; writes != nil && m.Query.Parameters != "" && writes.is(m.Query.Parameters) {
+		writes.run(q, s, flusher)
+	} else {
+		r.routeQuery(q, s, m, to, flusher)
+	}
+	q.Request, q.flusher = wire.Request{}, nil
+	r.scratches.Put(s)
+	q.release(flusher)
+}
+
+func (r *Router) routeQuery(q *Query, s *scratch, m *wire.Request, to Reach, flusher *transport.Flusher) {
+	from := q.from
 	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, filter.Query, to.Locality}, m.Key)
 	q.Request.Key = wire.Key{Suffix: key}
 	q.toCache = r.cfg.Filters.Access != nil && strings.Contains(key, "/@adv/")
@@ -50,10 +62,7 @@ func (r *Router) request(from *face, m *wire.Request, asker Asker, to Reach, flu
 	case !r.intercepted(q):
 		r.dispatch(q, s, rt, &p)
 	}
-	q.Request, q.flusher = wire.Request{}, nil
 	s.choices = p.choices
-	r.scratches.Put(s)
-	q.release(flusher)
 }
 
 // through returns the part of rt that leads through one face, and has the plan

@@ -130,6 +130,7 @@ func New(cfg Config) *Router {
 // hooks is replaced as a whole, so that the data path reads it without a lock.
 type hooks struct {
 	intercepts []func(*Query) bool
+	writes     *writeHook
 	prefer     func(parameters string) Traits
 }
 

@@ -59,8 +59,11 @@ func configFor(mode netcore.Mode, to ...*node) netcore.Config {
 }
 
 func startNode(t testing.TB, to ...*node) *node {
+	return startWith(t, configFor(netcore.Router, to...))
+}
+
+func startWith(t testing.TB, cfg netcore.Config) *node {
 	n := &node{t: t}
-	cfg := configFor(netcore.Router, to...)
 	cfg.Listen = []string{"tcp/127.0.0.1:0"}
 	cfg.Clock = hlc.NewClock(hlc.NewID(), hlc.Options{Physical: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) }})
 	n.Node = must(netcore.NewNode(cfg))

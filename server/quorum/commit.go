@@ -22,6 +22,9 @@ func (c *Coordinator) runWrites(batch []*write) (rest func()) {
 		deadline, faces = laterTime(deadline, w.deadline), addFace(faces, w.q)
 	}
 	newest, err := c.probe(batch, shares, faces, deadline)
+	if objects(err) && len(batch) > 1 {
+		return inHalves(batch, c.runWrites)
+	}
 	if err != nil {
 		return func() { finishAll(batch, err) }
 	}
@@ -175,13 +178,9 @@ func (c *Coordinator) store(batch []*write, shares []share, deadline time.Time) 
 	others.Wait()
 
 	err := errors.Join(errs...)
-	if err == nil || len(batch) == 1 || errors.Is(err, fault.Unavailable) || errors.Is(err, fault.Full) {
+	if !objects(err) || len(batch) == 1 {
 		finishAll(batch, err)
 		return
 	}
-	// A replica objects to some event. Halving finds it, and spares the others.
-	half := len(batch) / 2
-	others.Go(func() { c.store(batch[:half], shares, deadline) })
-	c.store(batch[half:], shares, deadline)
-	others.Wait()
+	inHalves(batch, func(half []*write) func() { return func() { c.store(half, shares, deadline) } })()
 }

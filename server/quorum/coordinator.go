@@ -84,7 +84,15 @@ func Start(session *netcore.Session, directory *replica.Directory) *Coordinator 
 			}
 		}
 	})
-	session.Node().Intercept(c.intercept)
+	session.Node().TakeWrites(
+		func(parameters string) bool { return has(parameters, "_op") },
+		func(q *netcore.Query) { c.take(q, c.startWrite) })
+	session.Node().Intercept(func(q *netcore.Query) (taken bool) {
+		if taken = has(q.Parameters, "_complete"); taken {
+			c.take(q, c.startRead)
+		}
+		return taken
+	})
 	return c
 }
 
@@ -97,24 +105,19 @@ func (c *Coordinator) Close() {
 	c.watching.Wait()
 }
 
-// intercept runs on the asker's link, for every query that enters the node.
-func (c *Coordinator) intercept(q *netcore.Query) bool {
-	if !strings.Contains(q.Parameters, "_op") && !strings.Contains(q.Parameters, "_complete") {
-		return false
-	}
+// has is nearly free for the queries that are not ours.
+func has(parameters, name string) bool {
+	return strings.Contains(parameters, name) && selector.Parameters(parameters).Has(name)
+}
+
+// take runs on the asker's link, for each query with _op or _complete.
+func (c *Coordinator) take(q *netcore.Query, start func(*netcore.Query, *selector.Options) error) {
 	options, err := selector.Parse(q.Parameters, c.clock.Physical())
-	switch parameters := selector.Parameters(q.Parameters); {
-	case err != nil && (parameters.Has("_op") || parameters.Has("_complete")):
-		err = fault.Invalid.Errorf("%w", err)
-	case options.Op != selector.Read:
-		err = c.startWrite(q, &options)
-	case options.Complete > 0:
-		err = c.startRead(q, &options)
-	default:
-		return false
+	if err != nil {
+		refuse(q, fault.Invalid.Errorf("%w", err))
+		return
 	}
-	refuse(q, err)
-	return true
+	refuse(q, start(q, &options))
 }
 
 // refuse tells the asker of err, if there is one.

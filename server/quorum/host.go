@@ -80,9 +80,9 @@ func (h *Host) serve(ctx context.Context, encoded []byte, from *netcore.Origin, 
 	}
 	w := newResponseWriter()
 	if r.op == opStore || r.op == opRepair {
-		err = h.store(ctx, r)
+		err = h.store(ctx, r, from)
 	} else {
-		err = h.read(ctx, r, faces, w)
+		err = h.read(ctx, r, from, faces, w)
 	}
 	if err != nil {
 		return nil, err
@@ -90,7 +90,10 @@ func (h *Host) serve(ctx context.Context, encoded []byte, from *netcore.Origin, 
 	return w.encode(), nil
 }
 
-func (h *Host) store(ctx context.Context, r *request) error {
+func (h *Host) store(ctx context.Context, r *request, from *netcore.Origin) error {
+	if err := h.c.checkWrites(from, r.events); err != nil {
+		return err
+	}
 	if r.op == opRepair {
 		// What this replica has outlived is no longer missing from it.
 		r.events = slices.DeleteFunc(r.events, func(e backends.Event) bool {
@@ -100,14 +103,12 @@ func (h *Host) store(ctx context.Context, r *request) error {
 	return h.storage.Write(ctx, r.events...)
 }
 
-func (h *Host) read(ctx context.Context, r *request, faces []uint64, w *responseWriter) error {
+func (h *Host) read(ctx context.Context, r *request, from *netcore.Origin, faces []uint64, w *responseWriter) error {
 	if r.mustCount && !h.c.view.Load().counts(h.id) {
 		return errJoining
 	}
-	for _, key := range r.keys {
-		if err := keyexpr.Validate(key); err != nil {
-			return fault.Invalid.Errorf("%w", err)
-		}
+	if err := h.c.checkReads(from, r); err != nil {
+		return err
 	}
 	for _, face := range faces {
 		if err := h.storage.CatchUp(ctx, face); err != nil {

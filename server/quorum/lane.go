@@ -116,6 +116,17 @@ func (ls *lanes[T]) drain(name uint64, l *lane[T]) {
 	}
 }
 
+// inHalves runs a batch as two.
+func inHalves[T any](batch []T, run func([]T) func()) (rest func()) {
+	first, second := run(batch[:len(batch)/2]), run(batch[len(batch)/2:])
+	return func() {
+		var other sync.WaitGroup
+		other.Go(first)
+		second()
+		other.Wait()
+	}
+}
+
 // workers are the goroutines that Close waits for. A worker may start another
 // with Go at any time.
 type workers struct {

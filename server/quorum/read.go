@@ -107,11 +107,18 @@ func (c *Coordinator) runGets(batch []*get) (rest func()) {
 	}
 	r.encoded = same(&request{op: opGet, mustCount: true, keys: slices.Compact(keys)})
 	answers, err := c.gather(&r)
+	if objects(err) && len(batch) > 1 {
+		return inHalves(batch, c.runGets)
+	}
 	return func() {
 		var p *page
 		if err == nil {
 			p = newWildcardSet(new(merge.Wildcards)).mergeRecords(answers)
 			err = c.repair(r.share, p, r.deadline)
+		}
+		if objects(err) && len(batch) > 1 {
+			inHalves(batch, c.runGets)()
+			return
 		}
 		if err != nil {
 			for _, g := range batch {

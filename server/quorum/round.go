@@ -87,7 +87,9 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 			return g.answers, nil
 		}
 		wait := hedge
-		if g.pending == 0 {
+		if g.pending == 0 && slices.ContainsFunc(g.attempts, func(a attempt) bool { return objects(a.err) }) {
+			wait = 0
+		} else if g.pending == 0 {
 			shortSince = cmp.Or(shortSince, time.Now())
 			if wait = shortGrace; joining {
 				wait = joiningGrace
@@ -253,6 +255,12 @@ func (g *gathering) shortfall(v *view) error {
 }
 
 var errJoining = fault.Unavailable.Errorf("it is still joining its group")
+
+// objects reports whether err may be due to just some keys of a batch: one that
+// is denied, damaged or too large. Halving the batch then spares the others.
+func objects(err error) bool {
+	return err != nil && fault.KindOf(err) != fault.Unavailable && fault.KindOf(err) != fault.Full
+}
 
 // same returns the encoder of a round that asks every replica the same.
 func same(r *request) func(*member) []byte {

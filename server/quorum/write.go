@@ -66,13 +66,16 @@ func (c *Coordinator) startWrite(borrowed *netcore.Query, options *selector.Opti
 
 // split checks all of an order's events, and sorts them into writes.
 func (c *Coordinator) split(o *order, options *selector.Options) (writes []*write, err error) {
-	events, err := eventsOf(o.q, options)
+	events, err := c.eventsOf(o.q, options)
+	if err == nil {
+		err = c.checkWrites(o.q.From, events)
+	}
 	if err != nil {
 		return nil, err
 	}
 	acks := o.acks
-	if selector.Parameters(o.q.Parameters).Has(receipt.Here) {
-		acks = here
+	if has(o.q.Parameters, receipt.Here) {
+		acks, o.acks = here, 0
 	}
 	v, limit := c.view.Load(), c.clock.Physical().Add(c.clock.MaxDelta())
 	for i := range events {
@@ -95,17 +98,15 @@ func (c *Coordinator) split(o *order, options *selector.Options) (writes []*writ
 		o.last = &writes[at].events[len(writes[at].events)-1]
 		if acks == here && slices.ContainsFunc(shares, func(s share) bool { return s.need > 0 }) {
 			o.acks = 1
-		} else if acks == here {
-			o.acks = 0
 		}
 	}
 	return writes, nil
 }
 
 // eventsOf returns what a query asks to write.
-func eventsOf(q *netcore.Query, options *selector.Options) ([]backends.Event, error) {
-	if selector.Parameters(q.Parameters).Has(receipt.Batch) {
-		return batchOf(q.Payload)
+func (c *Coordinator) eventsOf(q *netcore.Query, options *selector.Options) ([]backends.Event, error) {
+	if has(q.Parameters, receipt.Batch) {
+		return c.batchOf(q.Payload)
 	}
 	e := backends.Event{
 		Key: q.Key, Kind: backends.Kind(options.Op - selector.Put), Timestamp: options.Timestamp,
@@ -120,7 +121,7 @@ func eventsOf(q *netcore.Query, options *selector.Options) ([]backends.Event, er
 	return []backends.Event{e}, nil
 }
 
-func batchOf(payload []byte) ([]backends.Event, error) {
+func (c *Coordinator) batchOf(payload []byte) ([]backends.Event, error) {
 	in := binenc.Reader{Rest: payload}
 	events := receipt.ReadEvents(&in, receipt.MaxBatchEvents)
 	if in.Failed || len(in.Rest) > 0 || len(events) == 0 {
@@ -131,7 +132,11 @@ func batchOf(payload []byte) ([]backends.Event, error) {
 		if err := keyexpr.Validate(e.Key); err != nil {
 			return nil, fault.Invalid.Errorf("%w", err)
 		}
-		*e = backends.Event{Key: e.Key, Kind: e.Kind, Timestamp: e.Timestamp, Value: e.Value} // a client rewrites nothing
+		key, inside := c.session.OwnKey(e.Key)
+		if !inside {
+			return nil, fault.Invalid.Errorf("%s lies outside this node's namespace", e.Key)
+		}
+		*e = backends.Event{Key: key, Kind: e.Kind, Timestamp: e.Timestamp, Value: e.Value} // a client rewrites nothing
 		if e.Kind != backends.Put {
 			e.Payload, e.Encoding = nil, backends.Encoding{}
 		}

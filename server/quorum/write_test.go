@@ -203,6 +203,16 @@ func TestBatchSpansStorages(t *testing.T) {
 	hub.expect("other/*?_complete=1", "other/k=2")
 }
 
+func TestBatchStaysInItsClientsNamespace(t *testing.T) {
+	_, s := startGroup(t, 1, false)
+	cfg := configFor(netcore.Client, s[0].node)
+	cfg.Namespace = "r/tenant"
+	session := must(netcore.Open(t.Context(), cfg))
+	defer session.Close()
+	check(t, client.New(session, testkit.Patience).WriteBatch(t.Context(), []backends.Event{put("a", "v", 1), put("r/b", "v", 1)}, 1))
+	s[0].expectOwn("r/**", "r/tenant/a=v", "r/tenant/r/b=v")
+}
+
 func TestBadWritesAreRefused(t *testing.T) {
 	n := startNode(t)
 	s := n.store(storage.Config{KeyExpr: "r/**", Complete: true})

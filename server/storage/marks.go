@@ -11,6 +11,6 @@ import (
 // missing end mark tells the asker that an answer was cut short.
 func Mark(q *netcore.Query, mark string) {
 	if selector.Parameters(q.Parameters).Has(receipt.Marks) {
-		_ = q.ReplyError([]byte(mark), textEncoding) // routing tells an asker that this cannot reach
+		_ = q.Report([]byte(mark), textEncoding) // routing tells an asker that this cannot reach
 	}
 }
