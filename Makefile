@@ -9,6 +9,9 @@ GOLANGCI     := 2.12.2
 RUFF         := 0.14.0
 MYPY         := 1.18.2
 ROCKSDB      := 10.1.3
+INFLUXDB     := 1.8.10
+VERSITYGW    := 1.8.0
+MINIO        := 2025.01.20.14.49.07
 
 # A tool is installed again when its version changes. $(done) marks success.
 done = @mkdir -p $(@D) && touch $@
@@ -17,7 +20,7 @@ stamp = $(TOOLS)/installed/$(1)
 # $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
 conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
 
-.PHONY: build test race lint tools peer peer-services test-peer bench
+.PHONY: build test race lint tools peer peer-services test-peer test-minio bench
 
 build:
 	CGO_ENABLED=0 go build -o varve ./cmd/varve
@@ -35,7 +38,24 @@ race: tools
 test-peer: tools peer
 	go test -tags peer ./...
 
+# The S3 tests again, on a second server.
+test-minio: tools $(call stamp,minio-$(MINIO))
+	VARVE_TEST_S3=minio go test -count 1 ./backends/s3
+
 tools: $(call stamp,zenoh-$(ZENOH)) $(call stamp,zenoh-older-$(ZENOH_OLDER))
+tools: $(call stamp,influxdb-$(INFLUXDB)) $(call stamp,versitygw-$(VERSITYGW))
+
+$(call stamp,influxdb-$(INFLUXDB)):
+	GOBIN=$(TOOLS)/services go install github.com/influxdata/influxdb/cmd/influxd@v$(INFLUXDB)
+	$(done)
+
+$(call stamp,versitygw-$(VERSITYGW)):
+	GOBIN=$(TOOLS)/services go install github.com/versity/versitygw/cmd/versitygw@v$(VERSITYGW)
+	$(done)
+
+$(call stamp,minio-$(MINIO)):
+	$(call conda,minio,minio-server=$(MINIO))
+	$(done)
 
 $(call stamp,zenoh-$(ZENOH)):
 	python3 -m venv $(TOOLS)/zenoh
