@@ -49,7 +49,7 @@ func Open(dir string, opts Options) (backends.Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
 	}
-	return ordered.New(&lsm{db: db, lock: lock, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
+	return ordered.New(&lsm{db: db, lock: lock, settler: settler{db: db}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
 }
 
 // classify gives Pebble's errors the contract's names.
@@ -62,9 +62,10 @@ func classify(err error) error {
 
 // lsm is an ordered.Map.
 type lsm struct {
-	db    *pebble.DB
-	lock  *pebble.Lock
-	space folder.Space
+	db      *pebble.DB
+	lock    *pebble.Lock
+	space   folder.Space
+	settler settler
 }
 
 func (m *lsm) Get(dst, key []byte) ([]byte, error) {
@@ -80,7 +81,7 @@ func (m *lsm) Get(dst, key []byte) ([]byte, error) {
 func (m *lsm) Snapshot() (ordered.Snapshot, error) { return snapshot{m.db.NewSnapshot()}, nil }
 
 func (m *lsm) Begin() (ordered.Batch, error) {
-	return &batch{db: m.db, writes: m.db.NewBatch(pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))}, nil
+	return &batch{m: m, writes: m.db.NewBatch(pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))}, nil
 }
 
 func (m *lsm) Sync() error { return m.db.LogData(nil, pebble.Sync) }
@@ -92,7 +93,10 @@ func (m *lsm) Admit(e *backends.Event) error {
 	return m.space.Admit(e)
 }
 
-func (m *lsm) Close() error { return errors.Join(m.db.Close(), m.lock.Close()) }
+func (m *lsm) Close() error {
+	m.settler.close()
+	return errors.Join(m.db.Close(), m.lock.Close())
+}
 
 type snapshot struct{ *pebble.Snapshot }
 
@@ -100,12 +104,12 @@ func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Sn
 
 // batch reads the live tree, which only its own commit changes.
 type batch struct {
-	db     *pebble.DB
+	m      *lsm
 	writes *pebble.Batch
 	err    error
 }
 
-func (b *batch) Iterator() (ordered.Iterator, error) { return newIterator(b.db) }
+func (b *batch) Iterator() (ordered.Iterator, error) { return newIterator(b.m.db) }
 func (b *batch) Set(key, value []byte)               { b.note(b.writes.Set(key, value, nil)) }
 func (b *batch) Delete(key []byte)                   { b.note(b.writes.Delete(key, nil)) }
 func (b *batch) Close() error                        { return b.writes.Close() }
@@ -120,5 +124,6 @@ func (b *batch) Commit() error {
 	if b.err != nil {
 		return b.err
 	}
+	b.m.settler.wrote(b.writes.Len())
 	return b.writes.Commit(pebble.NoSync)
 }

@@ -29,7 +29,7 @@ func tuning(opts Options, lock *pebble.Lock) *pebble.Options {
 		CacheSize:                   cacheBytes,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 3,
-		L0CompactionThreshold:       8,
+		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       48,
 		LBaseMaxBytes:               256 << 20,
 		EventListener: &pebble.EventListener{
@@ -42,7 +42,7 @@ func tuning(opts Options, lock *pebble.Lock) *pebble.Options {
 		},
 	}
 	o.TargetFileSizes[0] = 16 << 20
-	o.Levels[0] = pebble.LevelOptions{BlockSize: 16 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	o.Levels[0] = pebble.LevelOptions{BlockSize: 4 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionBalanced })
 	// History is written once and is worth compressing hard. The rest, which
 	// sorts after it, is rewritten and read at random.
