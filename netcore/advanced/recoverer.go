@@ -94,7 +94,11 @@ func (r *Recoverer) Observe(key string, source netcore.Source, stamp hlc.Timesta
 }
 
 // KeyOf returns the key of the publisher that a request names, if it is known.
+// A nil Recoverer knows none.
 func (r *Recoverer) KeyOf(request *Request) (key string, known bool) {
+	if r == nil {
+		return "", false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t := r.tracks[request.publisher]; t != nil {

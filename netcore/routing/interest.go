@@ -3,6 +3,7 @@ package routing
 import (
 	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/netcore/filter"
@@ -139,6 +140,9 @@ func (r *Router) answer(i *interest) {
 func (i *interest) report(res *resource) {
 	f := i.face
 	q, visible := merge(res, f)
+	// A stock client counts on its gateway to list its own tokens too.
+	visible = visible || !i.future && res.kind == Token && f.role == client &&
+		slices.ContainsFunc(res.holders, func(h *holder) bool { return h.face == f })
 	switch _, known := res.exports[f]; {
 	case !visible || !f.mayHear(res.kind, res.key, i.future):
 	case !i.future && res.kind == Token:

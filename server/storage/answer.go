@@ -67,7 +67,7 @@ func (s *Storage) answer(q *netcore.Query) {
 	case q.Parameters == "" && !s.config.Remote && !keyexpr.IsWild(q.Key) && !s.Behind(q.From.Face):
 		err = s.answerKey(q)
 	default:
-		err = s.startScan(q)
+		err = s.startScan(q, s.scan)
 	}
 	s.fail(q, err)
 }
@@ -107,7 +107,7 @@ func (s *Storage) answerKey(q *netcore.Query) error {
 	return err
 }
 
-func (s *Storage) startScan(borrowed *netcore.Query) error {
+func (s *Storage) startScan(borrowed *netcore.Query, scan func(*netcore.Query) error) error {
 	select {
 	case s.scans <- struct{}{}:
 	default:
@@ -124,7 +124,7 @@ func (s *Storage) startScan(borrowed *netcore.Query) error {
 		defer func() { <-s.scans }()
 		defer q.Finish()
 		Mark(q, receipt.Begin)
-		s.fail(q, s.scan(q))
+		s.fail(q, scan(q))
 		Mark(q, receipt.End)
 	}()
 	return nil
@@ -157,9 +157,14 @@ func (s *Storage) scan(q *netcore.Query) error {
 				sample = SampleOf(e)
 				return q.Reply(&sample)
 			},
-			Abandoned: func() error { return cmp.Or(context.Cause(s.closing), context.Cause(q.Context())) },
+			Abandoned: s.abandoned(q),
 		})
 	})
+}
+
+// abandoned returns the function that tells a scan to stop.
+func (s *Storage) abandoned(q *netcore.Query) func() error {
+	return func() error { return cmp.Or(context.Cause(s.closing), context.Cause(q.Context())) }
 }
 
 // Read calls read with a snapshot. Close waits for it, so a long read should

@@ -19,6 +19,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/netcore/advanced"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -65,8 +66,10 @@ type Storage struct {
 
 	subscriber *netcore.Subscriber
 	queryable  *netcore.Queryable
-	scans      chan struct{} // a place for each query that runs on a goroutine of its own
-	reading    sync.RWMutex  // held shared by every query, so that Close can wait for them
+	recoverer  *advanced.Recoverer // nil if read-only
+	cache      *netcore.Queryable  // nil without history
+	scans      chan struct{}       // a place for each query that runs on a goroutine of its own
+	reading    sync.RWMutex        // held shared by every query, so that Close can wait for them
 	closing    context.Context
 	beginClose context.CancelCauseFunc
 }
@@ -118,7 +121,15 @@ func (s *Storage) Attach(session *netcore.Session) (err error) {
 		traits = keepsHistory
 	}
 	if !s.config.ReadOnly {
+		if s.recoverer, err = advanced.NewRecoverer(session, s.config.KeyExpr, recovery{s}); err != nil {
+			return err
+		}
 		if s.subscriber, err = session.Subscribe(s.config.KeyExpr, s.receive); err != nil {
+			return err
+		}
+	}
+	if s.config.History {
+		if s.cache, err = session.Queryable(s.config.KeyExpr+"/"+advanced.Marker+"/**", s.answerAsCache); err != nil {
 			return err
 		}
 	}
@@ -135,6 +146,12 @@ func (s *Storage) Close() (err error) {
 	}
 	if s.queryable != nil {
 		err = errors.Join(err, s.queryable.Close())
+	}
+	if s.recoverer != nil {
+		err = errors.Join(err, s.recoverer.Close())
+	}
+	if s.cache != nil {
+		err = errors.Join(err, s.cache.Close())
 	}
 	s.beginClose(errClosing)
 	s.queue.close()

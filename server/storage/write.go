@@ -33,6 +33,8 @@ func (s *Storage) receive(sample *netcore.Sample) {
 	}
 	if err != nil {
 		s.drop(1, err)
+	} else if !sample.Source.ID.IsZero() {
+		s.recoverer.Observe(sample.Key, sample.Source, e.Timestamp)
 	}
 }
 

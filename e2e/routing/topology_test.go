@@ -1,0 +1,90 @@
+package routing_test
+
+import (
+	"testing"
+
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/netcore"
+)
+
+func TestRouterServesStockClientsAndPeers(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		router := start(t, netcore.Router, nil)
+		join := testkit.Connect(router.Endpoint)
+		one, two := release.Start(t, "peer", join), release.Start(t, "peer", join)
+		// They learn of each other through the router, which must then not relay.
+		testkit.EventuallyEqual(t, []hlc.ID{two.ID}, func() []hlc.ID { _, peers := one.Neighbours(); return peers })
+		expectExactlyOnce(t, ownParty("router", router), stockParty("client", release.Start(t, "client", join)),
+			stockParty("peer1", one), stockParty("peer2", two))
+	})
+}
+
+func TestRouterBrokersForStockPeersWithNoLink(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		join := testkit.Connect(start(t, netcore.Router, nil).Endpoint)
+		expectExactlyOnce(t, stockParty("peer1", release.Start(t, "peer", join, testkit.Listen())),
+			stockParty("peer2", release.Start(t, "peer", join, testkit.Listen())))
+	})
+}
+
+func TestClientAndPeersOfAStockRouter(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		router := release.Start(t, "router")
+		stock := release.Start(t, "peer", testkit.Connect(router.Endpoint))
+		peer := start(t, netcore.Peer, to(router.Endpoint))
+		awaitNeighbours(t, peer, router.ID, stock.ID)
+		expectExactlyOnce(t, stockParty("router", router), stockParty("stockpeer", stock), ownParty("peer", peer),
+			ownParty("client", start(t, netcore.Client, to(router.Endpoint))),
+			ownParty("clientofstockpeer", start(t, netcore.Client, to(stock.Endpoint))),
+			stockParty("clientofpeer", release.Start(t, "client", testkit.Connect(peer.Endpoint))))
+	})
+}
+
+func TestMixedRingHeals(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		// Opposite corners of an even ring are reached by two ways that differ only
+		// in the hashed part of their weights.
+		a := start(t, netcore.Router, nil)
+		b := release.Start(t, "router", testkit.Connect(a.Endpoint))
+		c := release.Start(t, "router", testkit.Connect(b.Endpoint))
+		d := start(t, netcore.Router, to(c.Endpoint))
+		e := start(t, netcore.Router, to(d.Endpoint), func(cfg *netcore.Config) { cfg.LinkWeights = map[hlc.ID]uint16{d.ID(): 100} })
+		f := release.Start(t, "router", testkit.Connect(e.Endpoint, a.Endpoint))
+		parties := []party{stockParty("b", b), ownParty("a", a), stockParty("c", c), ownParty("d", d), ownParty("e", e), stockParty("f", f)}
+		expectExactlyOnce(t, parties...)
+		b.Kill()
+		expectExactlyOnce(t, parties[1:]...)
+		_ = a.Close()
+		expectExactlyOnce(t, parties[2:]...)
+	})
+}
+
+func TestStockPeerWithTwoRouters(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		a := start(t, netcore.Router, nil)
+		b := start(t, netcore.Router, to(a.Endpoint))
+		expectExactlyOnce(t, ownParty("a", a), ownParty("b", b), ownParty("far", start(t, netcore.Router, to(a.Endpoint, b.Endpoint))),
+			stockParty("peer", release.Start(t, "peer", testkit.Connect(a.Endpoint, b.Endpoint))))
+	})
+}
+
+func TestPeerSharedWithAStockRouter(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		for _, id := range []hlc.ID{{0x00, 1}, {0xff, 0xff, 1}} { // below and above the stock router's
+			a := release.Start(t, "router")
+			b := start(t, netcore.Router, to(a.Endpoint), func(cfg *netcore.Config) { cfg.ID = id })
+			expectExactlyOnce(t, ownParty("far", start(t, netcore.Router, to(a.Endpoint, b.Endpoint))),
+				stockParty("peer", release.Start(t, "peer", testkit.Connect(a.Endpoint, b.Endpoint))))
+		}
+	})
+}
+
+func TestPeerWithTwoStockRouters(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		a := release.Start(t, "router")
+		b := release.Start(t, "router", testkit.Connect(a.Endpoint))
+		expectExactlyOnce(t, ownParty("far", start(t, netcore.Router, to(a.Endpoint, b.Endpoint))),
+			ownParty("peer", start(t, netcore.Peer, to(a.Endpoint, b.Endpoint))))
+	})
+}
