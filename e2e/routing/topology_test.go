@@ -34,10 +34,15 @@ func TestClientAndPeersOfAStockRouter(t *testing.T) {
 		stock := release.Start(t, "peer", testkit.Connect(router.Endpoint))
 		peer := start(t, netcore.Peer, to(router.Endpoint))
 		awaitNeighbours(t, peer, router.ID, stock.ID)
-		expectExactlyOnce(t, stockParty("router", router), stockParty("stockpeer", stock), ownParty("peer", peer),
+		parties := []party{
+			stockParty("router", router), stockParty("stockpeer", stock), ownParty("peer", peer),
 			ownParty("client", start(t, netcore.Client, to(router.Endpoint))),
-			ownParty("clientofstockpeer", start(t, netcore.Client, to(stock.Endpoint))),
-			stockParty("clientofpeer", release.Start(t, "client", testkit.Connect(peer.Endpoint))))
+			stockParty("clientofpeer", release.Start(t, "client", testkit.Connect(peer.Endpoint))),
+		}
+		if release == testkit.Newest { // a 1.4 peer hides its router's tokens from any client, a stock one too
+			parties = append(parties, ownParty("clientofstockpeer", start(t, netcore.Client, to(stock.Endpoint))))
+		}
+		expectExactlyOnce(t, parties...)
 	})
 }
 
