@@ -43,7 +43,7 @@ func (s *Session) publish(sample *Sample, to Locality) error {
 	m := wire.Push{Key: wire.Key{Suffix: s.namespace.wrap(sample.Key)}, QoS: qos.wire()}
 	sample.toWire(&m.Sample)
 	if sample.Settled && !sample.Timestamp.IsZero() {
-		m.Sample.Unknown = routing.Settled
+		m.Sample.Unknown = routing.Settle(sample.Timestamp)
 	}
 	return s.local.Push(&m, to)
 }

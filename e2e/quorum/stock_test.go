@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/testkit"
@@ -94,6 +95,20 @@ func TestThroughAStockRouter(t *testing.T) {
 				t.Fatalf("round %d gave %v", i, replies)
 			}
 		}
+	})
+	t.Run("its restamping does not double an acknowledged write", func(t *testing.T) {
+		a.Stop()
+		setClockAhead(t, a, time.Hour)
+		a.Start()
+		awaitQuorum(t, a, 2)
+		subscriber := testkit.StockClient(t, b.Endpoint)
+		heard := subscriber.Subscribe("r/ahead")
+		subscriber.Sync()
+		ack, err := connect(t, a.Endpoint, testkit.Patience).Put(t.Context(), "r/ahead", []byte("v"), 2)
+		if got := heard.Wait(1)[0].Timestamp; err != nil || got.ID != ack.Timestamp.ID {
+			t.Errorf("acknowledged as %v (error %v), and published as %v", ack.Timestamp, err, got)
+		}
+		expectList(t, subscriber, "r/ahead?_time=[..];_complete=2", "r/ahead=v")
 	})
 }
 

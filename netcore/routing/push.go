@@ -35,7 +35,7 @@ func (r *Router) pushWith(s *scratch, from *face, m *wire.Push, to Locality, flu
 		}
 	}
 	marked := m.Sample.Unknown
-	if len(bare) == 1 && bare.Flag(extSettled) {
+	if len(bare) == 1 && bare.Flag(extSettled) || !originalOf(bare).IsZero() {
 		bare = nil
 	}
 	for i := range rt.candidates {

@@ -2,10 +2,10 @@ package routing
 
 import (
 	"hash/maphash"
-	"slices"
 	"strings"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/binenc"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -15,13 +15,37 @@ import (
 // routers pass the extension on.
 const extSettled = 14
 
-// Settled is the list of extensions that marks such a sample.
-var Settled = slices.Clip(wire.Extensions{}.AppendFlag(extSettled))
+// extOriginal repeats the timestamp of a sample that also reaches replicas by
+// another way. If a stock router restamps it, the next varve node undoes that.
+const extOriginal = 13
+
+// Settle returns the extensions that make t a sample's final timestamp.
+func Settle(t hlc.Timestamp) wire.Extensions {
+	var body [binenc.TimestampSize]byte
+	x := make(wire.Extensions, 0, len(body)+8)
+	return x.AppendBytes(extOriginal, binenc.AppendTimestamp(body[:0], t)).AppendFlag(extSettled)
+}
+
+// originalOf returns what Settle put in a sample's extensions, or zero.
+func originalOf(x wire.Extensions) hlc.Timestamp {
+	if len(x) < binenc.TimestampSize {
+		return hlc.Timestamp{}
+	}
+	body, _ := x.Bytes(extOriginal)
+	in := binenc.Reader{Rest: body}
+	if t := in.Timestamp(); !in.Failed && !t.ID.IsZero() {
+		return t
+	}
+	return hlc.Timestamp{}
+}
 
 // stamp gives a sample the timestamp that it keeps from here on.
 func (r *Router) stamp(s *scratch, from *face, key string, m *wire.Sample) error {
 	clock := r.cfg.Clock
 	marked := len(m.Unknown) > 0 && m.Unknown.Flag(extSettled)
+	if original := originalOf(m.Unknown); !original.IsZero() {
+		m.Timestamp = original
+	}
 	switch {
 	case m.Timestamp.IsZero():
 		m.Timestamp = clock.Now()

@@ -17,7 +17,7 @@ import (
 
 // maxServing bounds the requests from other nodes that one storage works on.
 // Another is refused, and its coordinator turns to the next replica.
-const maxServing = 4096
+const maxServing = 8192
 
 // Host offers one storage to coordinators, this node's and all others.
 type Host struct {

@@ -14,7 +14,7 @@ import (
 
 const (
 	// A replica with this many requests or bytes unanswered is sent no more.
-	maxUnanswered      = 1024
+	maxUnanswered      = 8192
 	maxUnansweredBytes = 128 << 20
 	// latencyMemory is how long a measurement holds. After it, a replica that
 	// was slow gets another chance.

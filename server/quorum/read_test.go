@@ -103,6 +103,9 @@ func TestLongAnswersCrossPages(t *testing.T) {
 	s[1].plant(planted[1]...)
 	hub.expect("r/k/*?_complete=2", keys...)
 	hub.expect("r/log?_complete=2;_last=1000", versions[2000:]...)
+	hub.expect("r/log?_complete=2;_last=20", versions[2980:]...)
+	hub.expect("r/log?_complete=2;_time=[..];_limit=5;_after_time="+at(1000).String(), versions[1001:1006]...)
+	hub.expect("r/k/*?_complete=2;_last=2", keys...)
 	hub.expect("r/log?_complete=2;_time=[..]", versions...)
 	for _, replica := range s {
 		replica.expectOwn("r/k/*", keys...)

@@ -31,14 +31,11 @@ func (c *Coordinator) scan(q *netcore.Query, options *selector.Options, s share)
 	m := &merged{c: c, q: q, share: s, from: options.After, limit: firstPageEvents, wildcardSpan: latest}
 	snapshot := ledger.Overlay(m, s.demands&keepsHistory != 0)
 	m.wildcards = newWildcardSet(snapshot.Marks())
-	switch {
-	case s.demands&keepsHistory == 0:
-	case options.HasTime:
-		m.wildcardSpan.From = options.Time.From
-	case options.Last > 0:
-		m.wildcardSpan.From = 0
-	default:
-		m.wildcardSpan.From = options.At
+	if s.demands&keepsHistory != 0 {
+		m.expected = expectedWalk(options)
+		if m.wildcardSpan.From = m.expected.span.From; options.HasAt && options.Last == 0 {
+			m.wildcardSpan.From = options.At
+		}
 	}
 	if err := m.nextPage(); err != nil {
 		return err
@@ -67,8 +64,8 @@ func (s source) Expiry(hlc.Time) hlc.Time { return s.merged.horizons.Expiry }
 func (s source) Scan(string, string, backends.Detail) iter.Seq2[*backends.Event, error] {
 	return func(yield func(*backends.Event, error) bool) {
 		for m := s.merged; ; {
-			for _, record := range m.page.events {
-				if !yield(record, nil) {
+			for m.at = 0; m.at < len(m.page.events); m.at++ {
+				if record := m.page.events[m.at]; !yield(record, nil) {
 					return
 				}
 			}
@@ -84,7 +81,7 @@ func (s source) Scan(string, string, backends.Detail) iter.Seq2[*backends.Event,
 }
 
 // merged is a quorum's data as a backends.View. It holds one page of records and
-// one of history at a time. Each page is a quorum read of its own, repaired
+// a few of history at a time. Each page is a quorum read of its own, repaired
 // before it is used, so replicas may come and go between two pages.
 type merged struct {
 	c     *Coordinator
@@ -95,7 +92,13 @@ type merged struct {
 	wildcardSpan backends.Span
 	horizons     backends.Horizons
 
+	// expected is the walk through history that the executor is likely to ask of
+	// each key, and ahead holds its first page for the next few.
+	expected walk
+	ahead    map[string]func() (*page, error)
+
 	page  *page
+	at    int    // the record in page that the executor has
 	from  string // the first key of the next page
 	limit int    // its size
 }
@@ -130,34 +133,6 @@ func (m *merged) nextPage() (err error) {
 		m.from, m.limit = m.page.last.Key+"\x00", min(4*m.limit, maxPageEvents)
 	}
 	return err
-}
-
-func (m *merged) History(key string, span backends.Span, order backends.Order, _ backends.Detail) iter.Seq2[*backends.Event, error] {
-	return func(yield func(*backends.Event, error) bool) {
-		r := request{op: opHistory, mustCount: true, keys: []string{key}, span: span, order: order, limit: firstPageEvents}
-		for {
-			p, err := m.read(same(&r), func(answers []answer) *page {
-				return mergeHistory(answers, order, m.wildcards.marks.PurgedUpTo(key, 0))
-			})
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, e := range p.events {
-				if !yield(e, nil) {
-					return
-				}
-			}
-			if p.last == nil {
-				return
-			}
-			if r.after, r.limit = p.last.Timestamp, min(4*r.limit, maxPageEvents); order == backends.OldestFirst {
-				r.span.From = r.after.Time
-			} else {
-				r.span.To = r.after.Time
-			}
-		}
-	}
 }
 
 // Wildcards serves only a span of one instant, which is how a timeline looks
