@@ -1,6 +1,7 @@
 package alignment
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/varve-io/varve/hlc"
@@ -48,4 +49,45 @@ func milliStart(ms uint64) hlc.Time {
 	}
 	before := min(ms, lastMilli)*1e6 - 1
 	return hlc.Time(before/1e9<<32|before%1e9<<32/1e9) + 1
+}
+
+// beforeMilli returns the last instant before ms.
+func beforeMilli(ms uint64) hlc.Time {
+	if ms > lastMilli {
+		return hlc.MaxTime
+	}
+	return milliStart(ms) - 1
+}
+
+// intervalSpan returns the first and last instant of a run of intervals, and
+// whether any timestamp can lie in it.
+func (s Settings) intervalSpan(first, last interval) (from, to hlc.Time, ok bool) {
+	whole, _ := s.millis()
+	end := interval(lastMilli / whole)
+	return milliStart(uint64(first) * whole), beforeMilli(uint64(min(last, end)+1) * whole), first <= min(last, end)
+}
+
+// slotSpan is intervalSpan for one sub-interval.
+func (s Settings) slotSpan(at slot) (from, to hlc.Time, ok bool) {
+	whole, part := s.millis()
+	if uint64(at.interval) > lastMilli/whole || at.sub > (whole-1)/part {
+		return 0, 0, false
+	}
+	start := uint64(at.interval) * whole
+	first := start + at.sub*part
+	return milliStart(first), beforeMilli(min(first+part, start+whole)), first <= lastMilli
+}
+
+// eras holds the first interval of the warm and hot eras, and the interval in
+// progress, which is the last of the hot. All before the warm era is cold.
+type eras struct{ warm, hot, present interval }
+
+func (s Settings) erasAt(now hlc.Time) eras {
+	present := s.slotOf(now).interval
+	hot := present + 1 - min(present+1, interval(s.Hot))
+	return eras{warm: hot - min(hot, interval(s.Warm)), hot: hot, present: present}
+}
+
+func (a slot) compare(b slot) int {
+	return cmp.Or(cmp.Compare(a.interval, b.interval), cmp.Compare(a.sub, b.sub))
 }

@@ -1,0 +1,171 @@
+package membership
+
+import (
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+)
+
+// Standing is a replica's place in its group.
+type Standing string
+
+// The standings.
+const (
+	// Alone: it knows of no group, and counts in quorums until it meets one.
+	Alone Standing = "alone"
+	// Joining: it serves pulls, but does not count in quorums yet.
+	Joining Standing = "joining"
+	// Member: it counts in quorums.
+	Member Standing = "member"
+	// Replaced: it is gone, and a newer replica has taken its seat.
+	Replaced Standing = "replaced"
+	// Stale: see Roster.Stale. It never counts.
+	Stale Standing = "stale"
+	// Forgotten: an operator has struck it off.
+	Forgotten Standing = "forgotten"
+	// Zenohd: it takes no part in membership or quorums.
+	Zenohd Standing = "zenohd"
+)
+
+// Counts reports whether a replica of this standing counts in quorums.
+func (s Standing) Counts() bool { return s == Alone || s == Member }
+
+// Standing returns the standing of Self or of one of Others.
+func (r *Roster) Standing(e *Entry) Standing {
+	switch {
+	case e.Forgotten:
+		return Forgotten
+	case e.Zenohd:
+		return Zenohd
+	case e == &r.Self && r.Stale:
+		return Stale
+	case e != &r.Self && r.replaced(e):
+		return Replaced
+	case r.Group.IsZero():
+		return Alone
+	case e.Group == r.Group:
+		return Member
+	}
+	return Joining
+}
+
+func (r *Roster) replaced(e *Entry) bool {
+	succeeds := func(o Entry) bool { return o.Node == e.Node && o.Storage == e.Storage && o.Born > e.Born }
+	return !e.Reachable && (succeeds(r.Self) || slices.ContainsFunc(r.Others, succeeds))
+}
+
+// Pulled records that this replica holds all that another held at a time, and
+// founds a group if neither knows of one.
+func (r *Roster) Pulled(theirs *Roster, at, now hlc.Time) {
+	e := r.Find(theirs.Self.Replica)
+	if e == nil {
+		return
+	}
+	e.Pulled = max(e.Pulled, min(at, now))
+	// If only one side has dropped tombstones, its horizon must be the group's.
+	if r.Group.IsZero() && theirs.Group.IsZero() && theirs.Collected <= r.Collected {
+		r.found(now)
+	}
+}
+
+func (r *Roster) found(now hlc.Time) {
+	r.Group = Group{Time: now, ID: r.Self.Replica}
+	r.Self.Group, r.informed, r.changed = r.Group, max(now, r.Collected), true
+}
+
+// Joined returns how many members this replica has pulled from, and how many
+// it must to become one.
+//
+// A write acknowledged by a majority is on at least one of them, even if this
+// replica lost its own copy. Half of a pair is enough, since both acknowledged.
+// Replicas whose data is known to be gone cannot be waited for.
+func (r *Roster) Joined() (have, need int) {
+	members, present := 0, 0
+	for i := range r.Others {
+		e := &r.Others[i]
+		if e.Forgotten || e.Group != r.Group || !e.Durable && !e.Reachable {
+			continue
+		}
+		members++
+		if !r.replaced(e) {
+			present++
+			if e.Pulled != 0 {
+				have++
+			}
+		}
+	}
+	if members == 2 {
+		return have, min(1, present)
+	}
+	return have, min(members/2+1, present)
+}
+
+// Promote makes this replica a member if it has pulled from enough others.
+func (r *Roster) Promote() {
+	if r.Standing(&r.Self) != Joining {
+		return
+	}
+	if have, need := r.Joined(); have >= need {
+		r.Self.Group, r.changed = r.Group, true
+	}
+}
+
+// Advance drops the volatile replicas that are gone, raises Self.Floor, and,
+// if maxAge is not zero, raises Collected to that long before the last moment
+// at which every replica had all tombstones. This replica holds the group back
+// to limit, beyond which it cannot collect. Store the roster afterwards.
+func (r *Roster) Advance(now hlc.Time, maxAge time.Duration, limit hlc.Time) {
+	for i := len(r.Others) - 1; i >= 0; i-- {
+		e := &r.Others[i]
+		if !e.Durable && !e.Reachable && (r.replaced(e) || now.Sub(e.Seen) > volatileMemory) {
+			r.Others = slices.Delete(r.Others, i, i+1)
+		}
+	}
+	standing := r.Standing(&r.Self)
+	if !standing.Counts() {
+		return
+	}
+	mine, common := now, now
+	for i := range r.Others {
+		if e := &r.Others[i]; !e.Forgotten && !r.replaced(e) {
+			mine, common = min(mine, e.Pulled), min(common, e.Floor)
+		}
+	}
+	r.Self.Floor = max(r.Self.Floor, min(mine, limit))
+	if standing == Member {
+		r.informed = max(r.informed, mine)
+	}
+	upTo := min(mine, common, limit).Add(-maxAge)
+	// A replica that is alone may be a wiped disk that has yet to meet its
+	// group, and would refuse the group's older values once it has a horizon.
+	if maxAge == 0 || upTo <= r.Collected || standing == Alone && upTo <= r.Self.Born {
+		return
+	}
+	r.Collected = upTo
+	if standing == Alone {
+		r.found(now)
+	}
+}
+
+// Collectable returns the time below which this replica may drop tombstones.
+// It follows the group only once it has all the values from before that time,
+// since it takes none back afterwards.
+func (r *Roster) Collectable() hlc.Time {
+	if r.Standing(&r.Self) != Member || r.Self.Floor < r.Collected {
+		return 0
+	}
+	return r.Collected
+}
+
+// Delivered returns the time up to which every other varve replica that keeps
+// history has pulled from this one.
+func (r *Roster) Delivered() hlc.Time {
+	delivered := hlc.MaxTime
+	for i := range r.Others {
+		if e := &r.Others[i]; e.History && !e.Forgotten && !r.replaced(e) {
+			delivered = min(delivered, e.Delivered)
+		}
+	}
+	return delivered
+}
