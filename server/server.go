@@ -131,7 +131,7 @@ func (s *Server) declareServices() (err error) {
 	s.admin, err = admin.Declare(admin.Options{
 		Node: s.node, Log: s.log, Config: s.config.Load, Reconfigure: s.Reconfigure, Metrics: s.metrics.WriteOpenMetrics,
 	})
-	return errors.Join(err, s.declareStatus(), s.declareBackup())
+	return errors.Join(err, s.declareStatus(), s.declareBackup(), s.declareReplication())
 }
 
 // Run serves until ctx ends. It then stores and syncs all that it has received,

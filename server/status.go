@@ -35,7 +35,11 @@ func (s *Server) Status() status.Node {
 }
 
 func (r *running) status() status.Storage {
-	return status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.settings.Replication != nil}
+	report := status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.replica != nil}
+	if r.replica != nil {
+		report.Replication = new(r.replica.Status())
+	}
+	return report
 }
 
 // declareStatus answers "varve status", if the admin space may be read.

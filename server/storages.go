@@ -22,6 +22,7 @@ type running struct {
 	created []string
 	// services are closed before the storage, the last first.
 	services []io.Closer
+	replica  *replica.Replica // nil without replication
 }
 
 func (s *Server) running() []*running { return *s.storages.Load() }
@@ -37,6 +38,7 @@ func (s *Server) Storages() []*storage.Storage {
 
 func (s *Server) start(settings config.Storage) (*running, error) {
 	r := &running{settings: settings, created: missingFolders(settings.Volume.Dir)}
+	settings.Volatile = settings.Volume.Backend == "memory"
 	store, err := openers[settings.Volume.Backend].open(&settings, s.log.With("storage", settings.Name))
 	if err == nil {
 		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
@@ -62,12 +64,7 @@ func (s *Server) attach(r *running) error {
 	if err := r.Attach(s.session); err != nil {
 		return err
 	}
-	listing, err := replica.Announce(s.session, r.Storage)
-	if err != nil {
-		return err
-	}
-	r.services = append(r.services, listing)
-	return nil
+	return s.replicate(r)
 }
 
 // stop takes a storage off the network, and closes it.

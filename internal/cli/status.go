@@ -105,6 +105,7 @@ func printStorageDetails(w io.Writer, s *status.Storage) {
 	if s.LastError != "" {
 		row(w, s.Name+": last error: "+s.LastError)
 	}
+	printReplication(w, s)
 }
 
 // row writes one line of a table.

@@ -80,6 +80,9 @@ func (m metrics) storage(s *Storage) {
 	m.counter("storage_syncs", "Syncs of the volume.", s.Syncs)
 	m.counter("storage_queries", "Queries received.", s.Queries)
 	m.counter("storage_failed_queries", "Queries answered with an error.", s.FailedQueries)
+	if s.Replication != nil {
+		m.replication(s.Replication)
+	}
 }
 
 // metrics sends values that share labels.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/rest"
 	"github.com/varve-io/varve/server/storage"
 )
@@ -38,6 +39,7 @@ type Neighbour struct {
 // Storage is the state of one storage.
 type Storage struct {
 	storage.Status
-	Volume     string `json:"volume"`
-	Replicated bool   `json:"replicated"`
+	Volume      string          `json:"volume"`
+	Replicated  bool            `json:"replicated"`
+	Replication *replica.Status `json:"replication,omitempty"`
 }

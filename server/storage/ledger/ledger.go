@@ -58,6 +58,7 @@ type Ledger struct {
 	replicaID hlc.ID
 	wildcards merge.Wildcards
 	horizons  atomic.Pointer[backends.Horizons]
+	delivery  delivery
 
 	// The rest belongs to the writer.
 	writer

@@ -129,6 +129,9 @@ func sizeHorizon(r backends.Reader, horizon, now hlc.Time, maxSize int64) (hlc.T
 
 // moveHorizons stores the horizons, and drops the wildcard events below them.
 func (l *Ledger) moveHorizons(h backends.Horizons) error {
+	if err := l.countUndelivered(h.History); err != nil {
+		return err
+	}
 	var dropped []merge.Mark
 	for e, err := range l.tx.Wildcards(backends.Span{To: max(h.History, h.Expiry, h.Tombstones) - 1}, backends.Heads) {
 		if err != nil {

@@ -1,0 +1,15 @@
+package replica
+
+import "github.com/varve-io/varve/hlc"
+
+// CommandPrefix and a node's id make the key that takes a Command, as the JSON
+// payload of a query.
+const CommandPrefix = "@varve/replication/"
+
+// Command asks a node to verify one of its storages, to which it replies with
+// Reports; or to forget a replica, to which it replies with how many it did.
+type Command struct {
+	Storage string `json:"storage"`
+	Repair  bool   `json:"repair,omitempty"`
+	Forget  hlc.ID `json:"forget,omitzero"`
+}

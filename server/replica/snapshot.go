@@ -1,0 +1,211 @@
+package replica
+
+import (
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/varve-io/varve/alignment"
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/server/storage/ledger"
+)
+
+// snapshot is a ledger's snapshot as alignment sees it.
+type snapshot struct {
+	data     *ledger.Snapshot
+	store    *store
+	horizons backends.Horizons
+	// epoch counts the calls of Refresh before the snapshot was taken.
+	epoch uint64
+	// values is opened when it is first needed.
+	values backends.Cursor
+	state  alignment.State
+}
+
+func ledgerSet(set alignment.Set) ledger.Set {
+	if set == alignment.History {
+		return ledger.History
+	}
+	return ledger.Current
+}
+
+func (s *snapshot) Close() error { return errors.Join(s.closeValues(), s.data.Close()) }
+
+func (s *snapshot) closeValues() (err error) {
+	if s.values != nil {
+		err = s.values.Close()
+	}
+	s.values = nil
+	return err
+}
+
+// record returns key's whole record, or nil. A cursor that fails stays silent
+// until it is closed, so each miss closes it.
+func (s *snapshot) record(key string) (_ *backends.Event, err error) {
+	if s.values == nil {
+		if s.values, err = s.data.Records(backends.Values); err != nil {
+			return nil, err
+		}
+	}
+	if e := s.values.Find(key); e != nil {
+		return e, nil
+	}
+	return nil, s.closeValues()
+}
+
+func (s *snapshot) Horizon(set alignment.Set) hlc.Time {
+	if set == alignment.History {
+		return s.horizons.History
+	}
+	return s.horizons.Expiry
+}
+
+func (s *snapshot) Collected() hlc.Time { return s.horizons.Tombstones }
+
+func (s *snapshot) Total() (uint64, error) {
+	sum, err := s.data.Sum(ledger.View, backends.AllTime)
+	return sum.Fingerprint, err
+}
+
+func (s *snapshot) Buckets(from, to hlc.Time) iter.Seq2[alignment.Bucket, error] {
+	return func(yield func(alignment.Bucket, error) bool) {
+		more := true
+		err := s.data.Cells(ledger.View, ledger.SubIntervals, backends.Span{From: from, To: to}, func(start hlc.Time, sum ledger.Sum) bool {
+			more = yield(alignment.Bucket{Start: start, Fingerprint: sum.Fingerprint}, nil)
+			return more
+		})
+		if err != nil && more {
+			yield(alignment.Bucket{}, err)
+		}
+	}
+}
+
+func (s *snapshot) States(from, to hlc.Time, values bool) iter.Seq2[*alignment.State, error] {
+	return func(yield func(*alignment.State, error) bool) {
+		var state alignment.State
+		for e, err := range s.data.Events(ledger.View, backends.Span{From: from, To: to}, backends.Detail(values)) {
+			if err == nil {
+				state = stateOfEvent(e)
+			}
+			if !yield(&state, err) {
+				return
+			}
+		}
+	}
+}
+
+func (s *snapshot) Value(head *alignment.State) (*alignment.State, error) {
+	var e *backends.Event
+	var err error
+	if asked := eventOfState(head); asked.IsWildcard() {
+		e, err = firstMatch(s.data.Wildcards(instant(asked.Timestamp.Time), backends.Values), func(e *backends.Event) bool {
+			return e.Key == asked.Key && e.Kind == backends.Put && e.Timestamp == asked.Timestamp
+		})
+	} else {
+		e, err = s.record(head.Key)
+	}
+	if e == nil || e.Kind != backends.Put {
+		return nil, err
+	}
+	s.state = stateOfEvent(e)
+	return &s.state, nil
+}
+
+func instant(t hlc.Time) backends.Span { return backends.Span{From: t, To: t} }
+
+// firstMatch returns a copy of the first event that matches, or nil.
+func firstMatch(events iter.Seq2[*backends.Event, error], matches func(*backends.Event) bool) (*backends.Event, error) {
+	for e, err := range events {
+		if err != nil {
+			return nil, err
+		}
+		if matches(e) {
+			return new(e.Clone()), nil
+		}
+	}
+	return nil, nil
+}
+
+func (s *snapshot) WantsState(state *alignment.State) (bool, error) {
+	return s.wants(new(eventOfState(state)))
+}
+
+func (s *snapshot) WantsRecord(r *alignment.Record) (bool, error) {
+	var head backends.Event
+	if err := decodeRecord(&head, r); err != nil {
+		return false, err
+	}
+	return s.wants(&head)
+}
+
+func (s *snapshot) wants(head *backends.Event) (bool, error) {
+	if err := s.store.admit(head); errors.Is(err, backends.ErrFull) || errors.Is(err, backends.ErrUnavailable) {
+		return false, err
+	} else if err != nil {
+		return false, nil
+	}
+	return s.data.Wants(head)
+}
+
+func (s *snapshot) Sum(set alignment.Set, from, to hlc.Time) (alignment.Summary, error) {
+	sum, err := s.data.Sum(ledgerSet(set), backends.Span{From: from, To: to})
+	return alignment.Summary{Count: uint64(sum.Count), Fingerprint: sum.Fingerprint}, err
+}
+
+func (s *snapshot) Positions(r alignment.Range) iter.Seq2[alignment.Position, error] {
+	return func(yield func(alignment.Position, error) bool) {
+		if err := s.walk(r, false, func(_ *index, at *place) bool { return yield(at.Position, nil) }); err != nil {
+			yield(alignment.Position{}, err)
+		}
+	}
+}
+
+func (s *snapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Seq2[*alignment.Record, error] {
+	return func(yield func(*alignment.Record, error) bool) {
+		var (
+			record  alignment.Record
+			body    []byte
+			readErr error
+		)
+		// History is packed by key, so a walk through time reads it once, in bulk.
+		bodies := r.Set == alignment.History && len(skip) == 0 && r.From != r.To
+		err := s.walk(r, bodies, func(in *index, at *place) bool {
+			if _, known := slices.BinarySearch(skip, at.Hash); known {
+				return true
+			}
+			record = alignment.Record{Position: at.Position, Key: in.key(at), Body: in.body(at)}
+			if len(record.Body) == 0 {
+				var e *backends.Event
+				if e, readErr = s.eventAt(r.Set, &record); e == nil {
+					return readErr == nil
+				}
+				if record.Partial = e.Size()-len(e.Key) > inline; record.Partial {
+					e = &backends.Event{Kind: e.Kind, Timestamp: e.Timestamp, Base: e.Base}
+				}
+				body = e.Append(body[:0], hlc.Timestamp{})
+				record.Body = body
+			}
+			return yield(&record, nil)
+		})
+		if err = errors.Join(err, readErr); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// eventAt reads the event that an index listed, or nil if it has since gone.
+func (s *snapshot) eventAt(set alignment.Set, at *alignment.Record) (*backends.Event, error) {
+	listed := func(e *backends.Event) bool { return ledgerSet(set).Fingerprint(e) == at.Position.Hash }
+	switch {
+	case (&backends.Event{Key: at.Key}).IsWildcard():
+		return firstMatch(s.data.Wildcards(instant(at.Position.Time), backends.Values), listed)
+	case set == alignment.History:
+		return firstMatch(s.data.History(at.Key, instant(at.Position.Time), backends.OldestFirst, backends.Values), listed)
+	}
+	e, err := s.record(at.Key)
+	if e == nil || !listed(e) {
+		return nil, err
+	}
+	return e, nil
+}
