@@ -53,6 +53,9 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 	if w.listener, err = net.Listen("tcp", cfg.HTTP.Address); err != nil {
 		return nil, fmt.Errorf("HTTP: %w", err)
 	}
+	if !w.secure {
+		w.listener = rest.NewShortcut(w.listener, w.handler, s.log)
+	}
 	return w, nil
 }
 
@@ -98,6 +101,10 @@ func (w *web) drain() {
 	ctx, cancel := context.WithTimeout(context.Background(), httpDrain)
 	defer cancel()
 	_ = w.server.Shutdown(ctx) // close cuts the requests that are left
+	if shortcut, ok := w.listener.(*rest.Shortcut); ok {
+		_ = shortcut.Close() // in case that serve has not got as far as to own it
+		shortcut.Wait(ctx)
+	}
 }
 
 func (w *web) close() {

@@ -18,11 +18,12 @@ var privateDomains = []string{".local", ".internal", ".home.arpa", ".lan", ".svc
 // guard keeps other web sites from using the API through a visitor's browser.
 type guard struct {
 	origins, hosts []string
+	address        string
 	loopback       bool
 }
 
 func newGuard(cfg config.HTTP) *guard {
-	g := &guard{origins: cfg.Origins, hosts: []string{"localhost", ""}}
+	g := &guard{address: cfg.Address, origins: cfg.Origins, hosts: []string{"localhost", ""}}
 	if name, err := os.Hostname(); err == nil {
 		g.hosts = append(g.hosts, strings.ToLower(name))
 	}
@@ -75,6 +76,9 @@ func allowOrigin(response http.Header, r *http.Request, origin string) {
 // node and so becomes the same origin. A certificate rules that out. On an
 // open address, scripts may use any name, as they could with zenohd.
 func (g *guard) knowsHost(r *http.Request) bool {
+	if r.Host == g.address {
+		return true
+	}
 	host := hostOf(r.Host)
 	if _, err := netip.ParseAddr(host); err == nil || r.TLS != nil || strings.HasSuffix(host, ".localhost") ||
 		slices.Contains(g.hosts, host) || slices.Contains(g.hosts, "*") {

@@ -21,7 +21,12 @@ const (
 	MetricsPath = "/@varve/metrics"
 )
 
-const allowedMethods = "GET, HEAD, POST, PUT, PATCH, DELETE"
+const (
+	allowedMethods = "GET, HEAD, POST, PUT, PATCH, DELETE"
+
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+)
 
 // Options are what a Handler needs from its server.
 type Options struct {
@@ -70,7 +75,7 @@ func NewHandler(opts Options) *Handler {
 // NewServer returns an HTTP server with our limits. Bodies and responses have
 // no overall deadline, only one for each step.
 func NewServer(h http.Handler) *http.Server {
-	return &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10}
+	return &http.Server{Handler: h, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 256 << 10}
 }
 
 // Stats returns the counters.
