@@ -12,6 +12,7 @@ ROCKSDB      := 10.1.3
 INFLUXDB     := 1.8.10
 VERSITYGW    := 1.8.0
 MINIO        := 2025.01.20.14.49.07
+NATS         := 2.15.3
 
 # A tool is installed again when its version changes. $(done) marks success.
 done = @mkdir -p $(@D) && touch $@
@@ -20,7 +21,7 @@ stamp = $(TOOLS)/installed/$(1)
 # $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
 conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
 
-.PHONY: build test race lint tools peer peer-services test-peer test-minio bench
+.PHONY: build test race lint tools peer peer-services test-peer test-minio bench bench-tools
 
 build:
 	CGO_ENABLED=0 go build -o varve ./cmd/varve
@@ -102,4 +103,23 @@ $(TOOLS)/peer/zenohd: | $(call stamp,rocksdb-$(ROCKSDB))
 
 $(call stamp,rocksdb-$(ROCKSDB)):
 	$(call conda,rocksdb,rocksdb=$(ROCKSDB)=*default)
+	$(done)
+
+# zenohd's backends for InfluxDB 1.x and S3.
+peer-services: $(TOOLS)/peer/libzenoh_backend_s3.so
+
+$(TOOLS)/peer/libzenoh_backend_s3.so: | peer
+	cd bench/peer/services && cargo build --release --locked
+	install $(RELEASE)/libpeer_influxdb.so $(@D)/libzenoh_backend_influxdb.so
+	install $(RELEASE)/libpeer_s3.so $@
+
+## Benchmarks. `make bench BENCH='-rows routing'` measures only those rows again.
+
+bench: bench-tools
+	go run ./bench -keep $(TOOLS)/bench.json -page docs/benchmarks.md $(BENCH)
+
+bench-tools: tools peer peer-services $(call stamp,nats-$(NATS))
+
+$(call stamp,nats-$(NATS)):
+	GOBIN=$(TOOLS)/bin go install github.com/nats-io/nats-server/v2@v$(NATS)
 	$(done)

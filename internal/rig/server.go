@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -103,7 +104,15 @@ func (s *Server) Start() error {
 	if err := s.Launch(); err != nil {
 		return err
 	}
-	return s.Await(Patience, s.ready)
+	if err := s.Await(Patience, s.ready); err != nil {
+		return err
+	}
+	// zenohd carries on without a volume or storage that it cannot open.
+	if log := s.Log.String(); s.isZenohd && strings.Contains(log, "Cannot spawn") {
+		s.Kill()
+		return fmt.Errorf("zenohd started without a storage:\n%s", log)
+	}
+	return nil
 }
 
 func (s *Server) ready() bool {

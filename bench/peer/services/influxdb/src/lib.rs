@@ -1,0 +1,1 @@
+zenoh_plugin_trait::declare_plugin!(zenoh_backend_influxdb::InfluxDbBackend);

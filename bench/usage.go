@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/varve-io/varve/internal/rig"
+)
+
+// cpu returns the CPU seconds that the processes have used.
+func (t *trial) cpu(processes ...*rig.Process) (seconds float64) {
+	const ticksPerSecond = 100 // USER_HZ, on every architecture that Go supports
+	for _, p := range processes {
+		stat := t.proc(p, "stat")
+		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		seconds += (t.number(fields[11]) + t.number(fields[12])) / ticksPerSecond // utime, stime
+	}
+	return seconds
+}
+
+// resident returns the bytes of memory that the processes hold now.
+func (t *trial) resident(processes ...*rig.Process) (bytes float64) {
+	for _, p := range processes {
+		bytes += t.memory(p, "VmRSS:")
+	}
+	return bytes
+}
+
+// peakResident returns the most memory that p has held.
+func (t *trial) peakResident(p *rig.Process) float64 { return t.memory(p, "VmHWM:") }
+
+func (t *trial) memory(p *rig.Process, field string) float64 {
+	_, rest, found := strings.Cut(t.proc(p, "status"), field)
+	if !found {
+		t.failf("process %d has no %s", p.PID(), field)
+	}
+	return t.number(strings.Fields(rest)[0]) * 1024
+}
+
+func (t *trial) proc(p *rig.Process, file string) string {
+	if !p.Running() {
+		t.failf("a process ended with %v:\n%s", p.Wait(), &p.Log)
+	}
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
+	t.check(err)
+	return string(text)
+}
+
+func (t *trial) number(text string) float64 {
+	n, err := strconv.ParseFloat(text, 64)
+	t.check(err)
+	return n
+}
+
+// settle waits, for half a minute at most, until p has finished the work that
+// it put off, so that the next row does not pay for it.
+func (t *trial) settle(p *rig.Process) {
+	const window = 250 * time.Millisecond
+	for range 120 {
+		before := t.cpu(p)
+		time.Sleep(window)
+		if t.cpu(p)-before < window.Seconds()/10 {
+			return
+		}
+	}
+}
+
+// timed runs work, which returns how many operations it did, and returns their
+// rate and what they cost the servers.
+func (t *trial) timed(work func() (operations int), servers ...*rig.Process) figure {
+	cpu, start := t.cpu(servers...), time.Now()
+	operations := float64(work())
+	seconds := time.Since(start).Seconds()
+	return figure{Value: operations / seconds, CPU: (t.cpu(servers...) - cpu) / operations, Resident: t.resident(servers...)}
+}
+
+// diskBytes returns the size of the files under dir.
+func (t *trial) diskBytes(dir string) (total float64) {
+	t.check(filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			total += float64(info.Size())
+		}
+		return err
+	}))
+	return total
+}
