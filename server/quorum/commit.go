@@ -30,7 +30,7 @@ func (c *Coordinator) runWrites(batch []*write) (rest func()) {
 	}
 	var refused []func()
 	batch = slices.DeleteFunc(batch, func(w *write) bool {
-		err := c.publish(w, newest)
+		err := c.publish(w, func(key string) hlc.Timestamp { return newest[key] })
 		if err != nil {
 			refused = append(refused, func() { w.finish(err) })
 		}
@@ -110,11 +110,11 @@ func (c *Coordinator) probe(batch []*write, shares []share, faces []uint64, dead
 
 // publish stamps a write, and sends it to the subscribers. Those include every
 // storage that matches, also the ones that no round waits for.
-func (c *Coordinator) publish(w *write, newest map[string]hlc.Timestamp) error {
+func (c *Coordinator) publish(w *write, newest func(key string) hlc.Timestamp) error {
 	v := c.view.Load()
 	for i := range w.events {
 		e := &w.events[i]
-		switch t := newest[e.Key]; {
+		switch t := newest(e.Key); {
 		case !e.Timestamp.IsZero():
 			_ = c.clock.Observe(e.Timestamp) // it was within the limit when it came
 		case c.clock.Observe(t) == nil:

@@ -58,6 +58,7 @@ type Coordinator struct {
 	watching sync.WaitGroup
 	writes   lanes[*write]
 	gets     lanes[*get]
+	here     atomic.Int32  // writes of writeHere that are waiting for a storage
 	scans    chan struct{} // a place for each read that runs on a goroutine of its own
 
 	view    atomic.Pointer[view]

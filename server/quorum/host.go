@@ -116,7 +116,7 @@ func (h *Host) read(ctx context.Context, r *request, from *netcore.Origin, faces
 		}
 	}
 	err := h.storage.Read(func(s *ledger.Snapshot) error {
-		p := pager{ctx: ctx, closing: h.storage.Closing(), snapshot: s, request: r, out: w}
+		p := pager{ctx: ctx, closing: h.storage.Closing(), ledger: h.storage.Ledger(), snapshot: s, request: r, out: w}
 		return p.fill(h.c.clock.Physical())
 	})
 	if err != nil || r.op == opProbe { // a probe that sees too much only raises a timestamp

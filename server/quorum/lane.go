@@ -86,6 +86,13 @@ func (ls *lanes[T]) add(name uint64, job T, bytes int, patient bool) error {
 	return nil
 }
 
+// busy reports whether a lane has a job whose first part is not done.
+func (ls *lanes[T]) busy(name uint64) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.open[name] != nil && ls.open[name].draining
+}
+
 // drain runs the first part of one batch. It then hands the lane to a new
 // goroutine if there is another batch, and does the rest itself.
 func (ls *lanes[T]) drain(name uint64, l *lane[T]) {
@@ -135,14 +142,26 @@ type workers struct {
 	closed bool
 }
 
-// start runs f, unless the workers are closed.
-func (w *workers) start(f func()) bool {
+// hold is Add, unless the workers are closed.
+func (w *workers) hold(n int) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.closed {
-		w.Go(f)
+		w.Add(n)
 	}
 	return !w.closed
+}
+
+// start is Go, unless the workers are closed.
+func (w *workers) start(f func()) bool {
+	if !w.hold(1) {
+		return false
+	}
+	go func() {
+		defer w.Done()
+		f()
+	}()
+	return true
 }
 
 func (w *workers) close() {

@@ -28,6 +28,7 @@ var latest = backends.Span{From: hlc.MaxTime, To: hlc.MaxTime}
 // pager answers one request that reads, from one snapshot of a replica.
 type pager struct {
 	ctx, closing context.Context
+	ledger       *ledger.Ledger
 	snapshot     *ledger.Snapshot
 	*request
 	out     *responseWriter
@@ -74,9 +75,7 @@ func (p *pager) probe(records backends.Cursor) error {
 	p.out.newest = make([]hlc.Timestamp, len(p.keys))
 	for i, key := range p.keys {
 		newest := &p.out.newest[i]
-		if marks := p.snapshot.Marks().Intersecting(key, latest); len(marks) > 0 {
-			*newest = marks[len(marks)-1].Timestamp
-		}
+		*newest = p.ledger.NewestWildcard(key)
 		if !keyexpr.IsWild(key) {
 			if record := records.Find(key); record != nil {
 				*newest = later(*newest, record.Timestamp)

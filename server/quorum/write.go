@@ -53,11 +53,14 @@ func (c *Coordinator) startWrite(borrowed *netcore.Query, options *selector.Opti
 	}
 	o.writes = len(writes)
 	for _, w := range writes {
-		bytes := 0
+		lane, bytes := laneOf(w.shares...), 0
+		if c.writeHere(w, lane) {
+			continue
+		}
 		for i := range w.events {
 			bytes += w.events[i].Size() + jobOverhead
 		}
-		if err := c.writes.add(laneOf(w.shares...), w, bytes, true); err != nil {
+		if err := c.writes.add(lane, w, bytes, true); err != nil {
 			w.finish(err)
 		}
 	}
@@ -179,6 +182,13 @@ func (v *view) sharesOfWrite(key string, acks int) ([]share, error) {
 		shares[largest].need = acks
 	}
 	return shares, nil
+}
+
+// expect adds to the calls of finish that the order waits for.
+func (o *order) expect(more int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.writes += more
 }
 
 // finish ends one of the order's writes, and with the last answers the query.

@@ -164,6 +164,23 @@ func TestPipelinedWritesKeepTheirOrder(t *testing.T) {
 	hub.expect("r/k?_complete=2;_time=[..]", want...)
 }
 
+func TestLocalWritesWinAndKeepTheirOrder(t *testing.T) {
+	_, s := startGroup(t, 1, false)
+	ahead := put("r/future", "planted", 0)
+	ahead.Timestamp.Time = s[0].Clock().Physical().Add(time.Hour)
+	covering := backends.Event{Key: "r/under/*", Kind: backends.Delete, Timestamp: ahead.Timestamp}
+	s[0].plant(ahead, covering)
+	must(s[0].client.Put(t.Context(), "r/future", []byte("v"), 1))
+	must(s[0].client.Put(t.Context(), "r/under/k", []byte("v"), 1))
+
+	for range 50 {
+		s[0].client.WriteFunc(t.Context(), &backends.Event{Key: "r/k", Kind: backends.Purge}, 1, func(client.Ack, error) {})
+		must(s[0].client.Put(t.Context(), "r/k", []byte("v"), 1))
+		must(s[0].client.Purge(t.Context(), "r/other", 1))
+		s[0].expectOwn("r/**", "r/future=v", "r/k=v", "r/under/k=v")
+	}
+}
+
 func TestRefusedEventFailsAlone(t *testing.T) {
 	hub, s := startGroup(t, 2, false)
 	s[1].disk.refuse.Store(new(func(e *backends.Event) error {

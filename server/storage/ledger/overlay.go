@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/server/storage/merge"
 )
@@ -16,6 +17,15 @@ func Overlay(view backends.View, history bool) *Snapshot {
 // Marks returns the index of the wildcard events. It is not part of the
 // snapshot, and may be ahead of it.
 func (s *Snapshot) Marks() *merge.Wildcards { return &s.ledger.wildcards }
+
+// NewestWildcard returns the timestamp of the newest wildcard event that
+// intersects key, or zero.
+func (l *Ledger) NewestWildcard(key string) (newest hlc.Timestamp) {
+	if marks := l.wildcards.Intersecting(key, backends.Span{From: hlc.MaxTime, To: hlc.MaxTime}); len(marks) > 0 {
+		newest = marks[len(marks)-1].Timestamp
+	}
+	return newest
+}
 
 // WildcardsOf returns copies of the events behind marks, all of which intersect
 // key. If one is newer than the snapshot it may have displaced an older one, so
