@@ -11,13 +11,13 @@ import (
 	"github.com/varve-io/varve/hlc"
 )
 
+const digits = "0123456789"
+
 var (
-	// unixTime is seconds, with or without a fraction, or a finer unit.
-	unixTime = regexp.MustCompile(`^(\d{9,10})(?:[.,](\d+))?$|^(\d{10})(\d{3}|\d{6}|\d{9})$`)
+	// typedID is the clock id that hlc.ParseTimestamp gives a bare time.
+	typedID = hlc.ID{1}
 	// yearLast is a date in which the day and the month may be either way round.
 	yearLast     = regexp.MustCompile(`^(\d{1,2})([/.-]) ?(\d{1,2})[/.-] ?(\d{4}|\d{2})\b`)
-	timeMark     = regexp.MustCompile(`(\d)T(\d)`)
-	zoneWord     = regexp.MustCompile(`(\d|[AP]M) ?(UTC|GMT)$`)
 	commaSeconds = regexp.MustCompile(`(:\d\d:\d\d),(\d)`)
 )
 
@@ -28,7 +28,7 @@ var layouts = func() (all []string) {
 		"Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006", "Mon Jan 2 2006", "Monday January 2 2006", "Monday 2 January 2006",
 	} {
 		all = append(all, date)
-		for _, clock := range []string{" 15:04:05", " 15:04", " 3:04:05 PM", " 3:04 PM", " 3:04:05PM", " 3:04PM", " 150405"} {
+		for _, clock := range []string{" 15:04:05", "T15:04:05", " 15:04", "T15:04", " 3:04:05 PM", " 3:04 PM", " 3:04:05PM", " 3:04PM", "T150405"} {
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {
 				all = append(all, date+clock+zone)
 			}
@@ -51,28 +51,45 @@ func (d *dateReader) parse(text string, zone *time.Location) (instant time.Time,
 
 func (c *csvRows) readTime(cell string) (hlc.Timestamp, error) {
 	c.guessed = false
-	if stamp, err := hlc.ParseTimestamp(cell); err == nil && (stamp.Time > hlc.Second || stamp.Time == 0 && len(cell) > 10) {
-		return stamp, nil
+	// Zenoh's form has one slash, after a time that no date's first part reaches.
+	if slash := strings.IndexByte(cell, '/'); slash > len("2006") && strings.Count(cell, "/") == 1 {
+		return hlc.ParseTimestamp(cell)
 	}
 	instant, ok := readUnixTime(cell)
 	if !ok {
-		text, err := c.yearFirst(tidyDate(cell))
-		if err != nil {
+		var err error
+		if instant, err = c.readDate(cell); err != nil {
 			return hlc.Timestamp{}, err
 		}
-		zone := cmp.Or(c.Zone, time.UTC)
-		if instant, ok = c.dates.parse(text, zone); !ok {
-			return hlc.Timestamp{}, fmt.Errorf("cannot read the time %q: want a date and time, such as 2027-01-02 15:04:05, or a Unix time", cell)
+	}
+	stamp := hlc.Timestamp{Time: hlc.FromTime(instant), ID: typedID}
+	if !stamp.Time.UTC().Equal(instant) {
+		return hlc.Timestamp{}, fmt.Errorf("the time %q is outside the years 1970 to 2106", cell)
+	}
+	return stamp, nil
+}
+
+func (c *csvRows) readDate(cell string) (time.Time, error) {
+	zone := cmp.Or(c.Zone, time.UTC)
+	instant, err := time.ParseInLocation(c.dates.layout, cell, zone)
+	if err != nil {
+		text, err := c.yearFirst(tidyDate(cell))
+		if err != nil {
+			return instant, err
 		}
-		if !strings.Contains(c.dates.layout, "Z") {
-			if c.Zone == nil {
-				c.note("times without a zone are read as UTC; --timezone names another")
-			} else if passesTwice(instant) {
-				return hlc.Timestamp{}, fmt.Errorf("the clocks of %v showed %s twice; add the offset, such as +01:00", zone, cell)
-			}
+		var ok bool
+		if instant, ok = c.dates.parse(text, zone); !ok {
+			return instant, fmt.Errorf("cannot read the time %q: want a date and time, such as 2027-01-02 15:04:05, or a Unix time", cell)
 		}
 	}
-	return hlc.ParseTimestamp(instant.UTC().Format(time.RFC3339Nano))
+	switch {
+	case strings.Contains(c.dates.layout, "Z"):
+	case c.Zone == nil:
+		c.note("times without a zone are read as UTC; --timezone names another")
+	case passesTwice(instant):
+		return instant, fmt.Errorf("the clocks of %v showed %s twice; add the offset, such as +01:00", zone, cell)
+	}
+	return instant, nil
 }
 
 // passesTwice reports a local time in the hour that the end of summer time repeats.
@@ -80,21 +97,29 @@ func passesTwice(t time.Time) bool {
 	return t.Add(time.Hour).Hour() == t.Hour() || t.Add(-time.Hour).Hour() == t.Hour()
 }
 
+// readUnixTime reads seconds, with or without a fraction, or a finer unit.
 func readUnixTime(cell string) (time.Time, bool) {
-	match := unixTime.FindStringSubmatch(cell)
-	if match == nil {
+	whole, fraction, _ := strings.Cut(strings.Replace(cell, ",", ".", 1), ".")
+	if n := len(whole); fraction == "" && (n == 13 || n == 16 || n == 19) {
+		whole, fraction = whole[:10], whole[10:]
+	}
+	if len(whole) != 9 && len(whole) != 10 || strings.Trim(whole, digits) != "" || strings.Trim(fraction, digits) != "" {
 		return time.Time{}, false
 	}
-	seconds, _ := strconv.ParseInt(match[1]+match[3], 10, 64)                     // at most 10 digits
-	nanos, _ := strconv.ParseInt((match[2] + match[4] + "000000000")[:9], 10, 64) // 9 digits
+	seconds, _ := strconv.ParseInt(whole, 10, 64) // both are digits only
+	nanos, _ := strconv.ParseInt((fraction + "000000000")[:9], 10, 64)
 	return time.Unix(seconds, nanos), true
 }
 
 func tidyDate(cell string) string {
 	text := strings.ToUpper(strings.TrimPrefix(cell, "'"))
-	if strings.ContainsAny(text, "T,") {
-		text = commaSeconds.ReplaceAllString(timeMark.ReplaceAllString(text, "$1 $2"), "$1.$2")
-		text = zoneWord.ReplaceAllString(strings.ReplaceAll(text, ",", " "), "${1}Z")
+	if strings.Contains(text, ",") {
+		text = strings.ReplaceAll(commaSeconds.ReplaceAllString(text, "$1.$2"), ",", " ")
+	}
+	for _, word := range []string{"UTC", "GMT"} {
+		if before, named := strings.CutSuffix(text, word); named {
+			text = strings.TrimSpace(before) + "Z"
+		}
 	}
 	return strings.Join(strings.Fields(text), " ")
 }

@@ -45,6 +45,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"id,Timestamp,value,key\n1,2/1/2024 3:04:05 PM,21.5,a/b\nid,Timestamp,value,key\n2,2/13/2024,é,c\n",
 		"key,value,time\na/b,21.5,\"Feb 1, 2024 16:04:05 +01:00\"\nc,é,13-Feb-24\n",
 		"key,value,timestamp\na/b,21.5,1706799845000\nc,é,2024-02-13 00:00 UTC\n",
+		"key,value,timestamp\na/b,21.5,20240201t150405z\nc,é,2024-02-13T00:00:00Z/a1\n",
 	} {
 		got, err := read(text, Options{})
 		if want := "a/b=21.5@0201T15:04:05 c=é@0213T00:00:00 "; err != nil || show(got) != want {
@@ -60,7 +61,7 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 		head + "a,1,13/01/2024\na,1,01/13/2024":             "line 6: 01/13/2024 has its day and month",
 		head + "a,1,45000":                                  "line 5: cannot read the time",
 		head + "a,1,1/2":                                    "line 5: cannot read the time",
-		head + "a,1,1960-01-01":                             "line 5: timestamp",
+		head + "a,1,1960-01-01":                             "outside the years",
 		head + "a,1,2024-01-01 10:00\na,2,2024-01-01 10:00": "line 6: line 5 gives a another value",
 		head + "a,1,,x":                                     "line 5: the row has 4 cells",
 		head + "a":                                          "line 5: the row has too few",
