@@ -21,10 +21,14 @@ stamp = $(TOOLS)/installed/$(1)
 # $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
 conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
 
-.PHONY: build test race lint tools peer peer-services test-peer test-minio bench bench-tools
+.PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio bench bench-tools
 
 build:
 	CGO_ENABLED=0 go build -o varve ./cmd/varve
+
+# Archives for every platform, and Debian packages, in dist/.
+dist:
+	deploy/dist.sh
 
 ## Tests
 
@@ -34,6 +38,16 @@ test: tools
 # The race detector, on the packages whose goroutines share state.
 race: tools
 	go test -race -short ./hlc/... ./netcore/... ./server/...
+
+# The long versions of the tests for crashes, overload and replication.
+soak: tools
+	VARVE_SOAK=1 go test -count 1 -timeout 3h -v ./e2e/faults ./server/storage/ledger
+
+# Every fuzz target, for FUZZTIME each.
+FUZZTIME ?= 5m
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
 
 # Also the tests against a real zenohd.
 test-peer: tools peer

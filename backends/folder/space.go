@@ -12,7 +12,7 @@ import (
 
 const (
 	// maxFloor is the free space below which puts are refused; on a small disk
-	// it is a tenth of the disk. The rest is for compactions, deletes and
+	// it is a third of the disk. The rest is for compactions, deletes and
 	// retention, which need room in order to make room.
 	maxFloor = 512 << 20
 	// maxCredit is the most that is admitted between two looks at the disk.
@@ -44,7 +44,7 @@ func (s *Space) Admit(e *backends.Event) error {
 	} else if err != nil {
 		return fmt.Errorf("read the free space of %s: %w", s.Dir, err)
 	}
-	floor := min(maxFloor, int64(usage.TotalBytes/10))
+	floor := min(maxFloor, int64(usage.TotalBytes/3))
 	room := (int64(usage.AvailBytes)-floor)/amplification - size
 	s.credit.Store(min(room, maxCredit))
 	if room < 0 && (e.Kind == backends.Put || int64(usage.AvailBytes) < floor/4) {

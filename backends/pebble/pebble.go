@@ -45,7 +45,7 @@ func Open(dir string, opts Options) (backends.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is locked, probably by another varve or storage: %w", dir, err)
 	}
-	db, err := pebble.Open(dir, tuning(opts, lock))
+	db, err := pebble.Open(dir, tuning(dir, opts, lock))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
 	}

@@ -19,10 +19,10 @@ const (
 	retainedBatchBytes = 8 << 20
 )
 
-func tuning(opts Options, lock *pebble.Lock) *pebble.Options {
+func tuning(dir string, opts Options, lock *pebble.Lock) *pebble.Options {
 	log := opts.Logger
 	o := &pebble.Options{
-		FS:                          opts.Files,
+		FS:                          reservingFS{opts.Files, dir},
 		Lock:                        lock,
 		Logger:                      logger{log},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
@@ -36,12 +36,15 @@ func tuning(opts Options, lock *pebble.Lock) *pebble.Options {
 			// Pebble's own reaction is to exit. The read that met the damage
 			// fails, and everything else can still be served.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				log.Error("a stored file is damaged", "file", info.Path, "error", info.Details)
+				log.Error("a stored file is damaged", "file", info.Path, "error", info.Details.Error())
 			},
-			BackgroundError: func(err error) { log.Error("pebble failed in the background", "error", err) },
+			BackgroundError: func(err error) { log.Error("pebble failed in the background", "error", err.Error()) },
 		},
 	}
-	o.TargetFileSizes[0] = 16 << 20
+	// Small files make small compactions, which need little free space.
+	for level := range o.TargetFileSizes {
+		o.TargetFileSizes[level] = 16 << 20 << min(level, 2)
+	}
 	o.Levels[0] = pebble.LevelOptions{BlockSize: 4 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionBalanced })
 	// History is written once and is worth compressing hard. The rest, which

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -18,6 +19,8 @@ type Server struct {
 	Config Config
 	// Args and Env are added to the command line and the environment.
 	Args, Env []string
+	// Under is a command, such as unshare, that ends by executing the server.
+	Under []string
 
 	Address  string // "127.0.0.1:port"
 	Endpoint string // "tcp/" + Address
@@ -88,7 +91,8 @@ func (s *Server) Launch() error {
 	if !s.isZenohd {
 		args = append([]string{"serve", "--data", s.Data}, args...)
 	}
-	cmd := exec.Command(s.program, append(args, s.Args...)...)
+	line := slices.Concat(s.Under, []string{s.program}, args, s.Args)
+	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Env = append(os.Environ(), "ZENOH_HOME="+s.Dir, "NO_COLOR=1", "AWS_EC2_METADATA_DISABLED=true")
 	cmd.Env = append(cmd.Env, s.Env...)
 	process, err := Start(cmd)

@@ -1,0 +1,135 @@
+package faults
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+func noise(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b)
+	return b
+}
+
+func TestAFullDiskRefusesPutsAndRecovers(t *testing.T) {
+	for _, volume := range []string{"pebble", "bbolt"} {
+		t.Run(volume, func(t *testing.T) {
+			s := testkit.NewVarve(t, testkit.Storage("s", "k/**", testkit.Config{"volume": volume}))
+			// The server gets a disk of 600 MB in a mount namespace of its own.
+			s.Under = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m disk "$0" && exec "$@"`, s.Data}
+			check(t, os.Mkdir(s.Data, 0o700))
+			s.Start()
+			hog := fmt.Sprintf("/proc/%d/root%s/hog", s.PID(), s.Data)
+			check(t, os.WriteFile(hog, make([]byte, 100<<20), 0o600))
+			session, c := dial(t, s)
+			defer session.Close()
+
+			var err error
+			stored := 0
+			for value := noise(256 << 10); err == nil && stored < 4000; {
+				if _, err = c.Put(t.Context(), fmt.Sprint("k/", stored), value, 1); err == nil {
+					stored++
+				}
+			}
+			if !errors.Is(err, client.ErrFull) || stored < 200 {
+				t.Fatalf("put %d gave %v", stored, err)
+			}
+			// Pebble may free a little by itself, so take that too.
+			check(t, os.WriteFile(hog+"2", make([]byte, 60<<20), 0o600))
+			if code, body := s.HTTP(http.MethodPut, "/k/rest", string(noise(16<<20))); code != http.StatusInsufficientStorage {
+				t.Errorf("REST gave %d %s", code, body)
+			}
+			check(t, session.Put("k/plain", noise(16<<20)))
+			testkit.EventuallyEqual(t, 1, func() float64 { return metric(t, s, "varve_storage_dropped_events") })
+			must(c.Delete(t.Context(), "k/0", 1))
+			if got := len(values(t, c, "k/**")); got != stored-1 {
+				t.Errorf("%d of %d values can be read", got, stored-1)
+			}
+
+			check(t, errors.Join(os.Remove(hog), os.Remove(hog+"2")))
+			must(c.Put(t.Context(), "k/again", noise(1<<20), 1))
+			s.Stop()
+		})
+	}
+}
+
+func TestMaxSizeBoundsAnArchive(t *testing.T) {
+	s := testkit.Serve(t, "--store", "k/**", "--retention", "50MB")
+	session, c := dial(t, s)
+	defer session.Close()
+	const seconds = 200 // of a megabyte each
+	start := session.Node().Clock().Now()
+	for second := range seconds {
+		var events []backends.Event
+		for i := range 100 {
+			e := backends.Event{Key: fmt.Sprint("k/", i), Timestamp: start, Value: backends.Value{Payload: noise(10_000)}}
+			e.Timestamp.Time -= hlc.Time(seconds-second) * hlc.Second
+			events = append(events, e)
+		}
+		check(t, c.WriteBatch(t.Context(), events, 1))
+	}
+	testkit.Eventually(t, func() error { return atMost("the history", metric(t, s, "varve_storage_history_bytes"), 50e6) })
+	if got := values(t, c, "k/7?_agg=count")["k/7"]; got != "49" {
+		t.Errorf("%s seconds are left", got)
+	}
+	if got := values(t, c, "k/7?_agg=count;_time=[..now(-150s)]"); len(got) > 0 {
+		t.Errorf("the oldest history is left: %v", got)
+	}
+}
+
+func TestDamageIsNamedAndNeverServed(t *testing.T) {
+	for _, volume := range []string{"pebble", "bbolt"} {
+		t.Run(volume, func(t *testing.T) {
+			s := testkit.Serve(t, "--store", "k/**", "--volume", volume)
+			session, c := dial(t, s)
+			written := map[string][]byte{}
+			for i := range 100 {
+				key := fmt.Sprintf("k/%02d", i)
+				written[key] = noise(1000)
+				must(c.Put(t.Context(), key, written[key], 1))
+			}
+			check(t, session.Close())
+			s.Restart() // which moves Pebble's log into a table
+			s.Stop()
+			for _, path := range must(filepath.Glob(filepath.Join(s.Data, "storages", "*", "*"))) {
+				file := must(os.ReadFile(path))
+				check(t, os.WriteFile(path, bytes.ReplaceAll(file, written["k/50"][500:516], make([]byte, 16)), 0o600))
+			}
+			s.Start()
+			session, c = dial(t, s)
+			defer session.Close()
+			var damaged []string
+			for key, want := range written {
+				replies := 0
+				for reply, err := range c.Get(t.Context(), key) {
+					if replies++; err != nil && strings.Contains(err.Error(), "damaged") {
+						damaged = append(damaged, key)
+					} else if err != nil || !bytes.Equal(reply.Payload, want) {
+						t.Errorf("%s gave other bytes, or %v", key, err)
+					}
+				}
+				if replies != 1 {
+					t.Errorf("%s got %d replies", key, replies)
+				}
+			}
+			if len(damaged) == 0 || len(damaged) > 10 {
+				t.Errorf("the damaged keys are %v", damaged)
+			}
+			if result := s.CLI("get", "k/**"); result.Code != 1 || !strings.Contains(result.Stderr, "damaged") {
+				t.Errorf("a scan exits with %d: %s", result.Code, result.Stderr)
+			}
+		})
+	}
+}
