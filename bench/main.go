@@ -24,6 +24,7 @@ type options struct {
 	rows, sides *regexp.Regexp
 	scale       float64
 	rounds      int
+	profiles    string
 }
 
 func main() {
@@ -33,6 +34,7 @@ func main() {
 	flag.TextVar(o.sides, "sides", o.sides, "run the servers whose names match this `regexp`")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply every size and duration by this")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each side runs; the largest scenarios run fewer")
+	flag.StringVar(&o.profiles, "profile", "", "write a CPU profile of each varve process into this `folder`")
 	list := flag.Bool("list", false, "list the rows")
 	keep := flag.String("keep", "", "keep results in this `file`, and report them with those of earlier runs")
 	page := flag.String("page", "", "put the table into this Markdown `file`, and the chart beside it")

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/varve-io/varve/internal/rig"
@@ -42,7 +44,16 @@ func (t *trial) newServer(config ...rig.Config) *rig.Server {
 	server, err := prepare(t.dir())
 	t.check(err)
 	server.Config = rig.Merge(config...)
+	profiled := t.options.profiles != "" && t.side != zenohd
+	if profiled {
+		file := filepath.Join(t.options.profiles, filepath.Base(server.Dir)+".prof")
+		server.Args = []string{"--cpu-profile", file}
+		fmt.Fprintln(os.Stderr, "  profile:", file)
+	}
 	t.cleanup(func() {
+		if profiled && server.Process != nil {
+			_ = server.Stop() // which writes the profile
+		}
 		server.Close()
 		if t.err != nil && server.Process != nil {
 			log := server.Log.String()

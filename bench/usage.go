@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,7 +17,8 @@ import (
 func (t *trial) cpu(processes ...*rig.Process) (seconds float64) {
 	const ticksPerSecond = 100 // USER_HZ, on every architecture that Go supports
 	for _, p := range processes {
-		stat := t.proc(p, "stat")
+		stat, err := readProc(p, "stat")
+		t.check(err)
 		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 		seconds += (t.number(fields[11]) + t.number(fields[12])) / ticksPerSecond // utime, stime
 	}
@@ -35,20 +37,27 @@ func (t *trial) resident(processes ...*rig.Process) (bytes float64) {
 func (t *trial) peakResident(p *rig.Process) float64 { return t.memory(p, "VmHWM:") }
 
 func (t *trial) memory(p *rig.Process, field string) float64 {
-	_, rest, found := strings.Cut(t.proc(p, "status"), field)
-	if !found {
-		t.failf("process %d has no %s", p.PID(), field)
-	}
-	return t.number(strings.Fields(rest)[0]) * 1024
+	bytes, err := readMemory(p, field)
+	t.check(err)
+	return bytes
 }
 
-func (t *trial) proc(p *rig.Process, file string) string {
+func readMemory(p *rig.Process, field string) (bytes float64, err error) {
+	status, err := readProc(p, "status")
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(status, field)
+	_, err = fmt.Sscan(rest, &bytes)
+	return bytes * 1024, err
+}
+
+func readProc(p *rig.Process, file string) (string, error) {
 	if !p.Running() {
-		t.failf("a process ended with %v:\n%s", p.Wait(), &p.Log)
+		return "", errors.Join(fmt.Errorf("a process has ended:\n%s", &p.Log), p.Wait())
 	}
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
-	t.check(err)
-	return string(text)
+	return string(text), err
 }
 
 func (t *trial) number(text string) float64 {
