@@ -50,8 +50,10 @@ type Info struct {
 	Interfaces []string
 	// CommonName is from the other side's verified certificate, if it has one.
 	CommonName string
-	Reliable   bool
-	Streamed   bool
+	// Expires, unless zero, is when that certificate makes the link end.
+	Expires  time.Time
+	Reliable bool
+	Streamed bool
 	// MTU is the size of the largest batch.
 	MTU int
 }
@@ -72,6 +74,11 @@ type Config struct {
 	Protocols []string
 	// TCP sizes the buffers of tcp links.
 	TCP Buffers
+	// TLS secures tls and quic links.
+	TLS TLS
+	// PipeMode is the permission of the pipes of unixpipe links, before the
+	// umask. Zero means 0777.
+	PipeMode uint32
 	// Memory is the network behind "mem" endpoints.
 	Memory *Memory
 }
@@ -88,8 +95,15 @@ type protocol struct {
 }
 
 var protocols = map[string]protocol{
-	"tcp": {dialTCP, listenTCP, socketOptions},
-	"mem": {dialMemory, listenMemory, nil},
+	"tcp":             {dialTCP, listenTCP, socketOptions},
+	"tls":             {dialTLS, listenTLS, slices.Concat(socketOptions, tlsOptions)},
+	"quic":            {dialQUIC, listenQUIC, slices.Concat(socketOptions, tlsOptions, quicOptions)},
+	"udp":             {dialUDP, listenUDP, slices.Concat(socketOptions, []string{"join", "ttl"})},
+	"ws":              {dialWebSocket, listenWebSocket, slices.Concat(socketOptions, []string{"origins"})},
+	"unixsock-stream": {dialUnix, listenUnix, nil},
+	"unixpipe":        {dialPipe, listenPipe, []string{"file_mask"}},
+	"serial":          {dialSerial, listenSerial, []string{"baudrate", "exclusive", "tout", "release_on_close"}},
+	"mem":             {dialMemory, listenMemory, nil},
 }
 
 // retryOptions may stand on any endpoint. They are for the caller of Dial and
@@ -108,6 +122,9 @@ func (c *Config) Check(e Endpoint) error {
 	}
 	if c.Protocols != nil && !slices.Contains(c.Protocols, e.Protocol) {
 		return fmt.Errorf("endpoint %s: protocol %q is not among the allowed %v", e, e.Protocol, c.Protocols)
+	}
+	if e.Protocol == "udp" && e.Metadata["rel"] == "1" {
+		return fmt.Errorf("endpoint %s: reliable UDP is not supported; use quic or tcp", e)
 	}
 	for name := range e.Options {
 		if !slices.Contains(p.options, name) && !slices.Contains(retryOptions, name) {

@@ -96,8 +96,8 @@ func ipInfo(protocol string, local, remote net.Addr) Info {
 func InterfacesOf(local netip.Addr) (names []string) {
 	own := local.Unmap().WithZone("")
 	for _, a := range interfaceAddresses() {
-		if a.ip == own || own.IsUnspecified() || own.IsLoopback() && a.ip.IsLoopback() {
-			names = append(names, a.name)
+		if a.Addr == own || own.IsUnspecified() || own.IsLoopback() && a.Addr.IsLoopback() {
+			names = append(names, a.Name)
 		}
 	}
 	return slices.Compact(names)
@@ -113,8 +113,8 @@ func ipLocators(e Endpoint, bound net.Addr) []string {
 	var locators []string
 	for _, a := range interfaceAddresses() {
 		device := e.Options["iface"]
-		if a.ip.IsGlobalUnicast() && (a.ip.Is4() || at.Addr().Is6()) && (device == "" || device == a.name) {
-			locators = append(locators, e.at(netip.AddrPortFrom(a.ip, at.Port()).String()))
+		if a.Addr.IsGlobalUnicast() && (a.Addr.Is4() || at.Addr().Is6()) && (device == "" || device == a.Name) {
+			locators = append(locators, e.at(netip.AddrPortFrom(a.Addr, at.Port()).String()))
 		}
 	}
 	if locators == nil {
@@ -128,21 +128,16 @@ func addrPort(a net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
 }
 
-type interfaceAddress struct {
-	name string
-	ip   netip.Addr
-}
-
 // interfaceAddresses lists the addresses of the interfaces that are up. It
 // leaves out any that the system will not describe.
-func interfaceAddresses() []interfaceAddress {
-	var list []interfaceAddress
+func interfaceAddresses() []Interface {
+	var list []Interface
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
 		addresses, _ := i.Addrs()
 		for _, a := range addresses {
 			if prefix, err := netip.ParsePrefix(a.String()); err == nil && i.Flags&net.FlagUp != 0 {
-				list = append(list, interfaceAddress{i.Name, prefix.Addr()})
+				list = append(list, Interface{i, prefix.Addr()})
 			}
 		}
 	}

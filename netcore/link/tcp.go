@@ -101,6 +101,8 @@ func (l *streamListener) Accept() (Link, error) {
 
 func (l *streamListener) Locators() []string { return ipLocators(l.endpoint, l.Addr()) }
 
+func plain(s *stream) Link { return s }
+
 func dialTCP(ctx context.Context, e Endpoint, c *Config) (Link, error) {
 	s, err := dialStream(ctx, e, c.TCP)
 	if err != nil {
@@ -110,5 +112,5 @@ func dialTCP(ctx context.Context, e Endpoint, c *Config) (Link, error) {
 }
 
 func listenTCP(ctx context.Context, e Endpoint, c *Config) (Listener, error) {
-	return listenStream(ctx, e, c.TCP, func(s *stream) Link { return s })
+	return listenStream(ctx, e, c.TCP, plain)
 }

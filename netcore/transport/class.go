@@ -40,6 +40,7 @@ func (s *sequences) start(initial, mask uint32) {
 }
 
 func (s *sequences) take(c class) uint32 { return (s.next[c].Add(1) - 1) & s.mask }
+func (s *sequences) peek(c class) uint32 { return s.next[c].Load() & s.mask }
 
 // affinity says which classes a link is meant for. It comes from the metadata
 // "prio" and "rel" of the endpoints at both ends.

@@ -49,7 +49,9 @@ type Config struct {
 	// MaxMessageSize limits one message, in bytes, in both directions.
 	MaxMessageSize int
 
-	Link link.Config
+	Auth      Auth
+	Multicast Multicast
+	Link      link.Config
 }
 
 // DefaultConfig returns zenohd's defaults, with more room for clients.
@@ -67,6 +69,7 @@ func DefaultConfig() Config {
 		MaxSessions:    10_000,
 		MaxLinks:       1,
 		MaxMessageSize: 1 << 30,
+		Multicast:      Multicast{JoinInterval: 2500 * time.Millisecond, MaxMembers: 1000},
 	}
 }
 
@@ -79,10 +82,16 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("the batch size is %d: want %d to %d", c.BatchSize, minBatchSize, math.MaxUint16)
 	case c.LowLatency && c.QoS:
 		return errors.New("low latency and QoS cannot both be enabled")
-	case min(c.OpenTimeout, c.AcceptTimeout, c.StallTimeout) <= 0:
-		return errors.New("the open, accept and stall timeouts must be above zero")
+	case min(c.OpenTimeout, c.AcceptTimeout, c.StallTimeout, c.Multicast.JoinInterval) <= 0:
+		return errors.New("the open, accept and stall timeouts and the join interval must be above zero")
 	case min(c.MaxPending, c.MaxSessions, c.MaxLinks, c.MaxMessageSize) < 1:
 		return errors.New("the limits on handshakes, sessions, links and message size must be at least 1")
+	case (c.Auth.User == "") != (c.Auth.Password == ""):
+		return errors.New("a user and a password must be given together")
+	case c.Auth.PrivateKey == nil && c.Auth.KnownKeys != nil:
+		return errors.New("known public keys need a private key of this node's own")
+	case c.Auth.PrivateKey != nil && c.Auth.PrivateKey.N.BitLen() < minOwnKeyBits:
+		return fmt.Errorf("the private key must have at least %d bits", minOwnKeyBits)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,7 +130,10 @@ func (c *conn) watch() {
 		if now := c.input.reads.Load(); now != reads || now%2 == 0 {
 			reads, silence = now, 0
 		} else if silence += period; silence >= c.terms.lease {
-			c.abort(ErrExpired)
+			c.abort(fmt.Errorf("its lease of %v %w", c.terms.lease, ErrExpired))
+		}
+		if !c.info.Expires.IsZero() && time.Now().After(c.info.Expires) {
+			c.abort(fmt.Errorf("its certificate %w", ErrExpired))
 		}
 	}
 }

@@ -53,6 +53,9 @@ func (m *Manager) dial(ctx context.Context, t target) (_ connection, err error) 
 		c, first, existing, err = h.dial(ctx, t.affinity)
 		return c, first, err
 	})
+	if farewell, _ := errors.AsType[closeReceived](err); farewell.Reason == wire.CloseMaxLinks {
+		existing = m.Transport(h.peer.ID) // the other side may have dialed at the same time
+	}
 	if existing != nil {
 		return connection{existing, existing.done}, nil
 	} else if err != nil {
@@ -91,6 +94,12 @@ func (m *Manager) Connect(ctx context.Context, endpoints []string, p Policy) err
 		return (&connector{manager: m, targets: targets, policy: p}).start(ctx, true)
 	}
 	for _, t := range targets {
+		if t.endpoint.IsMulticast() {
+			if err := m.bind(ctx, t); err != nil {
+				return err
+			}
+			continue
+		}
 		c := &connector{manager: m, targets: []target{t}, policy: t.policy}
 		if err := c.start(ctx, t.policy.ExitOnFailure || t.policy.Timeout == 0); err != nil {
 			return err

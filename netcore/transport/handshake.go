@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,8 @@ import (
 // patchLevel is the newest revision of the protocol that we speak. Level 1
 // marks the first fragment of each message.
 const patchLevel = 1
+
+const cookieSize = 16
 
 // terms are what a handshake settled for one link.
 type terms struct {
@@ -128,6 +129,8 @@ func (h *handshake) receiveOpen(open *wire.Open) error {
 // peer that takes no more links, it stops early and returns that.
 func (h *handshake) dial(ctx context.Context, own affinity) (c *conn, first bool, existing *Transport, err error) {
 	syn, ack := h.offer(own), wire.Init{}
+	proofs := h.manager.newCredentials()
+	proofs.offer(&syn)
 	if err := h.send(&syn); err != nil {
 		return nil, false, nil, err
 	}
@@ -147,12 +150,19 @@ func (h *handshake) dial(ctx context.Context, own affinity) (c *conn, first bool
 
 	open, confirmation := h.ownOpen(), wire.Open{}
 	open.Cookie = ack.Cookie
+	if err := proofs.answer(&ack, &open); err != nil {
+		return nil, false, nil, unauthenticated(err)
+	}
 	if err := h.send(&open); err != nil {
 		return nil, false, nil, err
 	}
 	if err := h.receiveOpen(&confirmation); err != nil {
 		return nil, false, nil, err
 	}
+	if err := proofs.confirm(&confirmation); err != nil {
+		return nil, false, nil, unauthenticated(err)
+	}
+	h.terms.multilinkKey = proofs.multilinkKey()
 	c, first, err = h.manager.enroll(ctx, h)
 	return c, first, nil, err
 }
@@ -167,7 +177,11 @@ func (h *handshake) accept(ctx context.Context, own affinity) (c *conn, first bo
 		return nil, false, err
 	}
 	// Getting the cookie back shows that a datagram's source address was true.
-	ack.Ack, ack.Cookie = true, []byte(rand.Text()[:16])
+	ack.Ack, ack.Cookie = true, randomBytes(cookieSize)
+	proofs := h.manager.newCredentials()
+	if err := proofs.challenge(&syn, &ack); err != nil {
+		return nil, false, unauthenticated(err)
+	}
 	if err := h.send(&ack); err != nil {
 		return nil, false, err
 	}
@@ -180,6 +194,10 @@ func (h *handshake) accept(ctx context.Context, own affinity) (c *conn, first bo
 		return nil, false, refuse(wire.CloseInvalid, "it returned the wrong cookie, or has this node's id")
 	}
 	confirmation := h.ownOpen()
+	if h.peer.User, err = proofs.verify(&open, &confirmation); err != nil {
+		return nil, false, unauthenticated(err)
+	}
+	h.terms.multilinkKey = proofs.multilinkKey()
 	if c, first, err = h.manager.enroll(ctx, h); err != nil {
 		return nil, false, err
 	}
@@ -187,6 +205,10 @@ func (h *handshake) accept(ctx context.Context, own affinity) (c *conn, first bo
 		c.abort(err)
 	}
 	return c, first, nil
+}
+
+func unauthenticated(err error) error {
+	return refuse(wire.CloseGeneric, "authentication failed: %w", err)
 }
 
 // send writes a message alone in its batch.

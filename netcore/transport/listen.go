@@ -49,10 +49,18 @@ func (m *Manager) Listen(ctx context.Context, endpoints []string, p Policy) erro
 	return nil
 }
 
-func (m *Manager) bind(ctx context.Context, t target) error {
+func (m *Manager) bind(ctx context.Context, t target) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("listen on %s: %w", t.endpoint, err)
+		}
+	}()
+	if t.endpoint.IsMulticast() {
+		return m.joinGroup(t)
+	}
 	l, err := m.config.Link.Listen(ctx, t.endpoint)
 	if err != nil {
-		return fmt.Errorf("listen on %s: %w", t.endpoint, err)
+		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/rsa"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -25,6 +27,8 @@ type Manager struct {
 	epoch    time.Time
 	seed     maphash.Seed
 	stats    counters
+	// multilinkKey is nil unless a session may have several links.
+	multilinkKey *rsa.PrivateKey
 
 	// ctx ends when Close begins, and started is closed by Start.
 	ctx       context.Context
@@ -61,6 +65,12 @@ func NewManager(identity Identity, config Config, handler Handler, log *slog.Log
 		epoch: time.Now(), seed: maphash.MakeSeed(),
 		started: make(chan struct{}), pending: make(chan struct{}, config.MaxPending),
 		transports: map[hlc.ID]*Transport{}, opening: map[hlc.ID]int{},
+	}
+	if config.MaxLinks > 1 {
+		var err error
+		if m.multilinkKey, err = rsa.GenerateKey(rand.Reader, multilinkKeyBits); err != nil {
+			return nil, fmt.Errorf("transport: %w", err)
+		}
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m, nil

@@ -20,6 +20,7 @@ var errHungUp = errors.New("the other side hung up")
 // reader takes apart the batches of one sender on one link.
 type reader struct {
 	transport *Transport
+	receiver  Receiver
 	terms     *terms
 	// ordered says that the link neither repeats nor reorders.
 	ordered bool
@@ -33,7 +34,10 @@ type reader struct {
 
 // read delivers what the link brings until it ends.
 func (c *conn) read() error {
-	r := &reader{transport: c.transport, terms: &c.terms, ordered: c.info.Reliable}
+	t := c.transport
+	t.receiving.Lock() // a further link may get here before the first has opened the transport
+	r := &reader{transport: t, receiver: t.receiver, terms: &c.terms, ordered: c.info.Reliable}
+	t.receiving.Unlock()
 	for {
 		if err := r.deliverBuffered(c.input); err != nil {
 			return err
@@ -96,6 +100,8 @@ func (r *reader) transportMessage(b []byte) (rest []byte, err error) {
 		return r.deliver(b, frame.Reliable, !fresh)
 	case kind == wire.KindFragment:
 		return nil, r.fragment(b)
+	case kind == wire.KindJoin && r.transport.peer.Multicast:
+		return new(wire.Join).Decode(b)
 	case kind == wire.KindClose:
 		var c closeReceived
 		if _, err = c.Decode(b); err != nil {
@@ -108,7 +114,7 @@ func (r *reader) transportMessage(b []byte) (rest []byte, err error) {
 
 // deliver passes on, or passes over, the network messages at the start of b.
 func (r *reader) deliver(b []byte, reliable, discard bool) (rest []byte, err error) {
-	receiver, limit := r.transport.receiver, r.transport.manager.config.MaxMessageSize
+	limit := r.transport.manager.config.MaxMessageSize
 	for len(b) > 0 && wire.IsNetwork(b[0]) {
 		m, rest, err := r.decoder.Decode(b, reliable)
 		if err != nil {
@@ -121,7 +127,7 @@ func (r *reader) deliver(b []byte, reliable, discard bool) (rest []byte, err err
 			continue
 		}
 		r.messages++
-		if err := receiver.Receive(m, &r.flusher); err != nil {
+		if err := r.receiver.Receive(m, &r.flusher); err != nil {
 			return nil, err
 		}
 	}

@@ -103,7 +103,7 @@ func (r *reader) complete(ch *channel, reliable bool) error {
 	}
 	if err == nil {
 		r.messages++
-		err = r.transport.receiver.Receive(m, &r.flusher)
+		err = r.receiver.Receive(m, &r.flusher)
 	}
 	r.decoder.Reset()
 	ch.pieces = nil

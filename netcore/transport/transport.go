@@ -26,8 +26,9 @@ var (
 	ErrCanceled = errors.New("send was canceled")
 )
 
-// ErrExpired ends a link on which nothing arrived for a whole lease.
-var ErrExpired = errors.New("lease expired")
+// ErrExpired ends a link on which nothing arrived for a whole lease, or whose
+// certificate ran out.
+var ErrExpired = errors.New("expired")
 
 // Handler is told of new transports.
 type Handler interface {
@@ -54,6 +55,8 @@ type Peer struct {
 	Bound wire.Bound
 	// Initiator says that this node dialed the first link.
 	Initiator bool
+	// Multicast says that the peer stands for a whole group, under a made-up
+	// id. It takes and gives only Push messages.
 	Multicast bool
 	// QoS says that priorities have queues of their own.
 	QoS bool
@@ -122,6 +125,9 @@ func (t *Transport) SendUntil(m wire.Message, f *Flusher, cancel <-chan struct{}
 	qos, err := wire.Inspect(m)
 	q := &t.routes[classOf(qos.Priority(), !qos.Has(wire.BestEffort))].Load().queue
 	s := sending{qos: qos, flusher: f, cancel: cancel}
+	if _, isPush := m.(*wire.Push); !isPush && t.peer.Multicast {
+		return nil
+	}
 	switch m := m.(type) {
 	case *wire.Push, *wire.Request:
 	case *wire.Response:
