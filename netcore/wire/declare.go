@@ -71,6 +71,9 @@ func (m *Declare) append(b []byte) []byte {
 			b = c.uint(b, extQueryableInfo, uint64(m.Distance)<<8|uint64(flagIf(m.Complete, 1)))
 		}
 	case UndeclareSubscriber, UndeclareQueryable, UndeclareToken:
+		if m.Kind == UndeclareSubscriber && m.Key == (Key{}) {
+			break // stock nodes leave the empty key out of this one only
+		}
 		// Here the key's flags move down to bits 0 and 1, and its suffix has no length.
 		scope := uint64(m.Key.Scope)
 		b = c.uint(b, extUndeclaredKey, uint64(1+varintLen(scope)+len(m.Key.Suffix)))
