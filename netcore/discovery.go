@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/routing"
+	"github.com/varve-io/varve/netcore/transport"
 )
 
 // maxDiscoveryDials bounds the discovered nodes that are being dialed at once.
@@ -63,7 +65,7 @@ func (d *discovery) found(rule Autoconnect, id hlc.ID, mode Mode, locators []str
 	}
 	d.dialing[id] = true
 	d.workers.Go(func() {
-		d.dial(id, locators)
+		d.dial(d.ctx, id, locators)
 		d.mu.Lock()
 		delete(d.dialing, id)
 		d.mu.Unlock()
@@ -72,30 +74,36 @@ func (d *discovery) found(rule Autoconnect, id hlc.ID, mode Mode, locators []str
 }
 
 // dial tries each locator once, until the node is connected.
-func (d *discovery) dial(id hlc.ID, locators []string) {
+func (d *discovery) dial(ctx context.Context, id hlc.ID, locators []string) *transport.Transport {
 	n := d.node
 	for _, locator := range locators {
-		if n.manager.Transport(id) != nil {
-			return
+		if t := n.manager.Transport(id); t != nil {
+			return t
 		}
 		// What follows "#" is local configuration, such as which files to read and
-		// whom to trust, and is not another node's to set.
+		// whom to trust, and is not another node's to set. Nor is which device or
+		// pipe to write to.
 		locator, _, _ = strings.Cut(locator, "#")
-		if slices.Contains(n.cfg.Connect, locator) {
+		e, err := link.ParseEndpoint(locator)
+		if err != nil || e.Protocol == "serial" || e.Protocol == "unixpipe" || slices.Contains(n.cfg.Connect, locator) {
 			continue
 		}
-		if _, err := n.manager.Dial(d.ctx, locator); err != nil {
+		t, err := n.manager.Dial(ctx, locator)
+		if err != nil {
 			n.cfg.Logger.Debug("cannot reach a discovered node", "id", id, "error", err)
+		} else if t.Peer().ID == id || n.cfg.Mode == Client {
+			return t
 		}
 	}
+	return nil
 }
 
 // start has a peer wait until it has met the nodes that it knows of, so that
 // its first publications find their subscribers.
 func (d *discovery) start(ctx context.Context) error {
 	n := d.node
-	if n.cfg.Mode != Peer {
-		return nil
+	if err := d.scout(ctx); err != nil || n.cfg.Mode != Peer {
+		return err
 	}
 	delay := time.NewTimer(n.cfg.Scouting.Delay)
 	defer delay.Stop()
@@ -113,7 +121,9 @@ func (d *discovery) start(ctx context.Context) error {
 
 func (d *discovery) settled() bool {
 	n := d.node
-	if n.Stats().Faces < len(n.cfg.Connect) || !n.Routing().Greeted() {
+	// Nothing tells a peer that has only scouts that the last answer has come.
+	scoutsOnly := n.cfg.Scouting.Multicast.Enabled && len(n.cfg.Connect) == 0
+	if scoutsOnly || n.Stats().Faces < len(n.cfg.Connect) || !n.Routing().Greeted() {
 		return false
 	}
 	d.mu.Lock()

@@ -78,6 +78,9 @@ func read(document *tree.Node, dataDir string) (c Config, err error) {
 	root.get("adminspace", "permissions", "write").boolean(&c.Admin.Write)
 	c.readPlugins(root)
 	c.readNode(root)
+	if c.HTTP != nil {
+		c.HTTP.Users = c.Node.Transport.Auth.Users
+	}
 	c.Hints = root.hints
 	c.Notices, err = root.conclude()
 	return c, err

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/server/config/internal/tree"
 )
 
@@ -50,13 +50,8 @@ func readEndpoint(v value) (endpoint string) {
 	return endpoint
 }
 
-// CheckEndpoint reports an endpoint that is not protocol/address.
-func CheckEndpoint(endpoint string) error {
-	if protocol, address, _ := strings.Cut(Locator(endpoint), "/"); protocol == "" || address == "" || strings.Contains(protocol, ":") {
-		return fmt.Errorf("invalid endpoint %q: want protocol/address, such as %s", Locator(endpoint), DefaultEndpoint)
-	}
-	return nil
-}
+// CheckEndpoint reports what is wrong with an endpoint's text.
+func CheckEndpoint(endpoint string) error { return new(transport.Config).CheckEndpoint(endpoint) }
 
 // Locator returns an endpoint without its settings, which may hold secrets.
 func Locator(endpoint string) string {
