@@ -38,7 +38,8 @@ type Config struct {
 	// handshake of an accepted link.
 	OpenTimeout, AcceptTimeout time.Duration
 	// StallTimeout is how long a full queue may make no progress before
-	// messages for it are dropped.
+	// messages for it are dropped. Towards a router the wait is twice as long,
+	// and a client waits five times as long.
 	StallTimeout time.Duration
 
 	// MaxPending limits the accepted links that are still in their handshake.

@@ -4,10 +4,24 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/netcore/link"
+	"github.com/varve-io/varve/netcore/wire"
 )
 
 // stallRecheck is how long a link that was found stalled is taken to stay so.
 const stallRecheck = 10 * time.Millisecond
+
+// stallLimit grows with the distance from a consumer. A stalled one holds up its
+// router's reader, and whoever feeds that router must outwait it, or they would
+// drop what the healthy consumers are waiting for too.
+func (m *Manager) stallLimit(peer wire.Mode) time.Duration {
+	switch {
+	case m.identity.Mode == wire.Client:
+		return 5 * m.config.StallTimeout
+	case peer == wire.Router:
+		return 2 * m.config.StallTimeout
+	}
+	return m.config.StallTimeout
+}
 
 // admit decides on a message for a lane that cannot take it at once.
 func (q *queue) admit(l *lane, s *sending) error {
@@ -74,7 +88,7 @@ func (q *queue) announceRoom() {
 // belongs to the link and not to a message, which is why a stalled reader holds
 // up its senders only once.
 func (q *queue) patience() time.Duration {
-	limit := q.conn.manager.config.StallTimeout
+	limit := q.conn.stallLimit
 	if !q.writing {
 		return limit
 	}

@@ -27,8 +27,9 @@ type conn struct {
 	terms     terms
 	input     *input
 	// tryWriter is nil unless chunks can go to the link as they are.
-	tryWriter link.TryWriter
-	queue     queue
+	tryWriter  link.TryWriter
+	queue      queue
+	stallLimit time.Duration
 
 	draining  atomic.Bool
 	aborted   chan struct{}
@@ -40,6 +41,7 @@ type conn struct {
 func newConn(t *Transport, l link.Link, in *input, agreed terms) *conn {
 	m := t.manager
 	c := &conn{manager: m, transport: t, link: l, info: l.Info(), terms: agreed, input: in, aborted: make(chan struct{})}
+	c.stallLimit = m.stallLimit(t.peer.Mode)
 	c.queue = queue{
 		conn: c, sn: &t.sn, signal: make(chan struct{}, 1), lastWrite: m.now(),
 		batchRoom: agreed.batchSize, laneLimit: min(laneBytes, laneBatches*agreed.batchSize),
@@ -143,7 +145,7 @@ func (c *conn) watchDrain() {
 	q := &c.queue
 	for {
 		q.mu.Lock()
-		left, unsent := c.manager.config.StallTimeout-q.quiet(c.manager.now()), q.state != queueClosed
+		left, unsent := c.stallLimit-q.quiet(c.manager.now()), q.state != queueClosed
 		q.mu.Unlock()
 		if left <= 0 {
 			if unsent {

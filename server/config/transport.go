@@ -25,7 +25,7 @@ func readTransport(v value, node *netcore.Config) {
 	v.noEffect("shared_memory")
 	readUnicast(v.get("unicast"), c)
 	readMulticast(v.get("multicast"), &c.Multicast)
-	readLinks(v.get("link"), c)
+	readLinkSettings(v.get("link"), c)
 	readAuth(v.get("auth"), &c.Auth)
 	if err := c.Validate(); err != nil {
 		v.fail("%v", err)
@@ -57,7 +57,7 @@ func readMulticast(v value, c *transport.Multicast) {
 	v.get("compression", "enabled").boolean(&c.Compression)
 }
 
-func readLinks(v value, c *transport.Config) {
+func readLinkSettings(v value, c *transport.Config) {
 	tx := v.get("tx")
 	tx.get("lease").duration(&c.Lease, time.Millisecond)
 	integer(tx.get("keep_alive"), &c.KeepAlives, 1, math.MaxInt32)
