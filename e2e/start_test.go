@@ -132,7 +132,9 @@ func TestStopKeepsPlainPutsAndTheID(t *testing.T) {
 	s.Restart()
 	equal(t, succeeds(t, s.CLI("get", "a/k?_time=[..];_agg=count", "--format", "raw")), "20000")
 	equal(t, id(), before)
-	logs(t, s, `"msg":"stopped"`)
+	s.Args = []string{"--store", "renamed/**"}
+	s.Restart()
+	logs(t, s, `"msg":"stopped"`, "no storage serves the data in this folder")
 }
 
 func TestSampleConfigurations(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -170,6 +171,11 @@ func (s *Server) announce() {
 	cfg := s.config.Load()
 	for _, hint := range cfg.Hints {
 		s.log.Info(hint)
+	}
+	for _, folder := range s.dir.Folders() {
+		if !slices.ContainsFunc(cfg.Storages, func(c config.Storage) bool { return c.Volume.Dir == folder }) {
+			s.log.Warn("no storage serves the data in this folder; was one renamed, or left out?", "folder", folder)
+		}
 	}
 	if len(cfg.Storages) == 0 {
 		s.log.Info(fmt.Sprintf("nothing is stored: this is a plain %v; --store 'demo/**' adds a storage", cfg.Node.Mode))

@@ -151,8 +151,8 @@ func stockParty(name string, s *testkit.Stock) party {
 	publisher := s.Publisher("news/"+name, testkit.PublisherOptions{})
 	return party{
 		name: name, put: func(value string) { publisher.Put(value) },
-		heard:  func() []string { return testkit.Strings(heard.All()) },
-		ask:    func() []string { return askStock(s, "all", "") },
+		heard: func() []string { return testkit.Strings(heard.All()) },
+		ask:   func() []string { return askStock(s, "all", "") },
 		// A stock node's liveliness get races its own tables against its router's
 		// answer, so a subscriber keeps the list. Older ones leave out their own token.
 		tokens: func() []string {

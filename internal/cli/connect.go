@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,7 @@ const defaultTimeout = 10 * time.Second
 type connection struct {
 	*netcore.Session
 	timeout time.Duration
+	closing atomic.Bool
 }
 
 // asClient makes command connect to a node, and call run.
@@ -40,7 +42,9 @@ func asClient(command *cobra.Command, run func(ctx context.Context, c *connectio
 		if err != nil {
 			return err
 		}
-		err = run(command.Context(), &connection{Session: session, timeout: timeout}, args)
+		c := &connection{Session: session, timeout: timeout}
+		err = run(command.Context(), c, args)
+		c.closing.Store(true)
 		if errors.Is(err, netcore.ErrTimeout) {
 			err = fmt.Errorf("%w; --timeout waits longer than %v", err, timeout)
 		}

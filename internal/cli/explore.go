@@ -52,8 +52,7 @@ The reply's key is KEYEXPR or, if that has a wildcard, the query's.`,
 // hold keeps a declaration, unless it failed with err, until ctx ends.
 func (a *app) hold(ctx context.Context, c *connection, err error, doing string) error {
 	if err == nil {
-		c.settle(ctx)
-		a.say("%s; Ctrl-C stops", doing)
+		a.announce(ctx, c, doing)
 		<-ctx.Done()
 	}
 	return err

@@ -101,19 +101,27 @@ func (a *app) subCommand() *cobra.Command {
 		return a.follow(ctx, newOutput(a.stdout, format, true), *limit, func(each func(*netcore.Sample)) (*netcore.Subscriber, error) {
 			subscriber, err := c.Subscribe(args[0], each)
 			if err == nil {
-				c.settle(ctx)
-				a.say("subscribed to %s; Ctrl-C stops", args[0])
+				a.announce(ctx, c, "subscribed to "+args[0])
 			}
 			return subscriber, err
 		})
 	})
 }
 
-// settle returns once the node has taken the declarations made so far, since it
-// answers a later query only after them.
-func (c *connection) settle(ctx context.Context) {
+// announce says what a command that keeps running does, once that is true, and
+// from then on says when its link breaks.
+func (a *app) announce(ctx context.Context, c *connection, doing string) {
+	_, _ = c.OnConnectivity(func(change netcore.Connectivity) { // it fails only on a closed session
+		if change.Connected {
+			a.say("connected again")
+		} else if !c.closing.Load() {
+			a.say("the link to the node is down; trying again")
+		}
+	})
+	// The node answers this only after it has taken the declarations before it.
 	for range c.Liveliness().Get(ctx, "@varve/nothing") {
 	}
+	a.say("%s; Ctrl-C stops", doing)
 }
 
 // follow prints a subscription until ctx ends, or limit samples came if it is not 0.

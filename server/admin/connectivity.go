@@ -51,11 +51,15 @@ func (s *Space) declareConnectivity(session *netcore.Session) error {
 func describeNeighbour(n netcore.Neighbour) map[string]object {
 	key := "transport/unicast/" + n.ID.String()
 	records := map[string]object{key: {"zid": n.ID, "whatami": n.Mode.String(), "is_qos": n.QoS, "is_shm": false}}
+	var priorities object
+	if n.QoS {
+		priorities = object{"start": "Control", "end": "Background"}
+	}
 	for _, link := range n.Links {
 		records[fmt.Sprintf("%s/link/%d", key, xxh3.HashString(link.Local+" "+link.Remote))] = object{
 			"src": link.Local, "dst": link.Remote, "group": nil, "mtu": link.MTU, "is_streamed": link.Streamed,
 			"interfaces": append([]string{}, link.Interfaces...), "auth_identifier": orNull(link.CommonName),
-			"priorities": nil, "reliability": nil,
+			"priorities": priorities, "reliability": map[bool]string{true: "Reliable", false: "BestEffort"}[link.Reliable],
 		}
 	}
 	return records

@@ -55,14 +55,25 @@ func (s *Space) region(neighbour netcore.Mode) string {
 
 func (s *Space) answerRouting(r replier) {
 	tables := s.Node.Routing()
+	// A router also stands for those that are attached to it.
+	declared := func(kind routing.Kind) map[string]routing.Sources {
+		all := tables.Declared(kind)
+		for key, sources := range all {
+			if s.Node.Mode() == netcore.Router && len(sources.Clients)+len(sources.Peers) > 0 && !slices.Contains(sources.Routers, s.Node.ID()) {
+				sources.Routers = append(sources.Routers, s.Node.ID())
+				all[key] = sources
+			}
+		}
+		return all
+	}
 	for _, table := range []struct {
 		name string
 		list func(routing.Kind) map[string]routing.Sources
 		kind routing.Kind
 	}{
-		{"subscriber", tables.Declared, routing.Subscriber},
-		{"queryable", tables.Declared, routing.Queryable},
-		{"token", tables.Declared, routing.Token},
+		{"subscriber", declared, routing.Subscriber},
+		{"queryable", declared, routing.Queryable},
+		{"token", declared, routing.Token},
 		{"publisher", tables.Interested, routing.Subscriber},
 		{"querier", tables.Interested, routing.Queryable},
 	} {

@@ -18,6 +18,13 @@ func pluginRecord(id, name string) object {
 	}
 }
 
+func volumeRecord(backend string) object {
+	if backend == "memory" {
+		return object{"__required__": false}
+	}
+	return object{"backend": backend, "version": version.String()}
+}
+
 func (s *Space) answerPlugins(r replier) {
 	cfg := s.Config()
 	for _, plugin := range cfg.Plugins {
@@ -30,9 +37,12 @@ func (s *Space) answerPlugins(r replier) {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(cfg.Volumes)) {
-			r.under("plugins/" + name).json(pluginRecord(name, config.PluginStorage+"/"+cfg.Volumes[name]))
+			// zenohd matches a query against a volume's full name, and replies on its id.
+			if fullName := config.PluginStorage + "/" + cfg.Volumes[name]; r.under("plugins/" + fullName).wanted() {
+				r.under("plugins/" + name).json(pluginRecord(name, fullName))
+			}
 			status.under("volumes/" + name + "/__path__").json(builtIn)
-			status.under("volumes/" + name).json(object{"__required__": false, "backend": cfg.Volumes[name]})
+			status.under("volumes/" + name).json(volumeRecord(cfg.Volumes[name]))
 		}
 		for i := range cfg.Storages {
 			storage := &cfg.Storages[i]

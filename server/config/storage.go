@@ -21,21 +21,25 @@ type Storage struct {
 func (c *Config) readStorages(plugin value) {
 	plugin.noEffect("backend_search_dirs")
 	volumes := c.readVolumes(plugin.get("volumes"))
-	owners := map[string]string{}
 	for _, name := range plugin.get("storages").names() {
 		v := plugin.get("storages", name)
 		if !v.isSet() {
 			continue
 		}
 		s := c.readStorage(v, name, volumes)
-		if dir := filepath.Clean(s.Volume.Dir); s.Volume.Dir != "" {
-			if owner, taken := owners[dir]; taken {
-				v.fail("the storage %q also uses %s; each needs a folder of its own", owner, dir)
+		for _, other := range c.Storages {
+			if contains(other.Volume.Dir, s.Volume.Dir) || contains(s.Volume.Dir, other.Volume.Dir) {
+				v.fail("its folder %s overlaps that of the storage %q; each needs one of its own", s.Volume.Dir, other.Name)
 			}
-			owners[dir] = name
 		}
 		c.Storages = append(c.Storages, s)
 	}
+}
+
+// contains reports whether path is dir, or below it. An empty one is nowhere.
+func contains(dir, path string) bool {
+	below, err := filepath.Rel(dir, path)
+	return dir != "" && path != "" && err == nil && filepath.IsLocal(below)
 }
 
 func (c *Config) readStorage(v value, name string, volumes map[string]volumeEntry) Storage {

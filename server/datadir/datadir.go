@@ -164,3 +164,12 @@ func (d *Dir) Abandon() error {
 	}
 	return errors.Join(d.Close(), os.Remove(d.lock.Path()))
 }
+
+// Folders returns the paths of the storages' folders that exist.
+func (d *Dir) Folders() (paths []string) {
+	entries, _ := os.ReadDir(filepath.Join(d.path, storagesName)) // there may be none yet
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(d.path, storagesName, entry.Name()))
+	}
+	return paths
+}
