@@ -63,6 +63,16 @@ func (t *trial) newServer(config ...rig.Config) *rig.Server {
 	return server
 }
 
+// service starts an InfluxDB or S3 server that lasts for the round.
+func (t *trial) service(prepare func(dir string) (*rig.Service, error), env ...string) *rig.Service {
+	service, err := prepare(t.dir())
+	t.check(err)
+	t.cleanup(service.Close)
+	service.Env = append(service.Env, env...)
+	t.check(service.Start())
+	return service
+}
+
 // router starts a server.
 func (t *trial) router(config ...rig.Config) *rig.Server {
 	server := t.newServer(config...)

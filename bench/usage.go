@@ -88,17 +88,24 @@ func (t *trial) timed(work func() (operations int), servers ...*rig.Process) fig
 	return figure{Value: operations / seconds, CPU: (t.cpu(servers...) - cpu) / operations, Resident: t.resident(servers...)}
 }
 
-// diskBytes returns the size of the files under dir.
-func (t *trial) diskBytes(dir string) (total float64) {
-	t.check(filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
+// files returns the sizes of the files under dir whose names end in suffix.
+// One that goes while it is being looked at is left out.
+func (t *trial) files(dir, suffix string) (sizes []int64) {
+	t.check(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if errors.Is(err, fs.ErrNotExist) && path != dir {
+			return nil
 		}
-		info, err := entry.Info()
-		if err == nil {
-			total += float64(info.Size())
+		if err == nil && !info.IsDir() && strings.HasSuffix(path, suffix) {
+			sizes = append(sizes, info.Size())
 		}
 		return err
 	}))
+	return sizes
+}
+
+func (t *trial) diskBytes(dir, suffix string) (total float64) {
+	for _, size := range t.files(dir, suffix) {
+		total += float64(size)
+	}
 	return total
 }
