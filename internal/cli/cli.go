@@ -80,7 +80,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Run a node:", a.serveCommand(), a.configCommand(), a.statusCommand(), a.verifyCommand(), a.forgetCommand())
 	addGroup(root, "Read and write:", a.putCommand(), a.deleteCommand(), a.getCommand(), a.pubCommand(), a.subCommand())
 	addGroup(root, "Move data:", a.importCommand(), a.exportCommand(), a.backupCommand(), a.restoreCommand())
-	addGroup(root, "Explore a network:", a.queryableCommand(), a.tokenCommand(), a.aliveCommand(), a.infoCommand())
+	addGroup(root, "Explore a network:", a.queryableCommand(), a.tokenCommand(), a.aliveCommand(), a.infoCommand(), a.scoutCommand())
 	return root
 }
 

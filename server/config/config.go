@@ -78,16 +78,14 @@ func read(document *tree.Node, dataDir string) (c Config, err error) {
 	root.get("adminspace", "permissions", "write").boolean(&c.Admin.Write)
 	c.readPlugins(root)
 	c.readNode(root)
-	if c.HTTP != nil {
-		c.HTTP.Users = c.Node.Transport.Auth.Users
-	}
+	c.shareUsers(root)
 	c.Hints = root.hints
 	c.Notices, err = root.conclude()
 	return c, err
 }
 
 // LoadClient reads the file of a client command, which may be a server's own:
-// it keeps the credentials, TLS and endpoints to connect to, and nothing that
+// it keeps the credentials, TLS, endpoints and multicast group, and nothing that
 // would make the client listen, scout or pass for that server.
 func LoadClient(file string) (netcore.Config, error) {
 	node := netcore.DefaultConfig(netcore.Client)
@@ -105,7 +103,8 @@ func LoadClient(file string) (netcore.Config, error) {
 	}
 	c.readNode(root)
 	_, err = root.conclude()
-	node.Connect, node.Transport = c.Node.Connect, c.Node.Transport
+	node.Connect, node.Transport, node.Scouting.Multicast = c.Node.Connect, c.Node.Transport, c.Node.Scouting.Multicast
+	node.Scouting.Multicast.Enabled = false
 	return node, err
 }
 

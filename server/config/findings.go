@@ -94,17 +94,6 @@ func (v value) noEffect(names ...string) {
 	}
 }
 
-// refuse stops the start if one of these members of v asks for anything. It is
-// for safeguards that varve lacks, which must never be ignored.
-func (v value) refuse(names ...string) {
-	for _, name := range names {
-		member := v.get(name)
-		if text := string(member.node.JSON()); text != "null" && text != "false" && text != "[]" {
-			member.fail("varve does not implement this security setting, and will not run without it; remove it to start anyway")
-		}
-	}
-}
-
 // opaque accepts whatever other members v has.
 func (v value) opaque() { delete(v.objects, v.node) }
 

@@ -82,3 +82,17 @@ func parseOrigin(s string) (string, error) {
 	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	return u.Scheme + "://" + strings.TrimSuffix(u.Host, defaultPort), nil
 }
+
+// shareUsers gives HTTP the users of the links, and warns if that leaves it the
+// one unguarded way in.
+func (c *Config) shareUsers(root value) {
+	if c.HTTP == nil {
+		return
+	}
+	c.HTTP.Users = c.Node.Transport.Auth.Users
+	byKey := c.Node.Transport.Link.TLS.Mutual || root.get("transport", "auth", "pubkey", "known_keys_file").isSet()
+	if byKey && c.HTTP.Users == nil && reachesOut("tcp/"+c.HTTP.Address) {
+		root.get("plugins").notice("HTTP on %s takes anyone, since certificates and keys guard Zenoh links only; "+
+			"set transport.auth.usrpwd.dictionary_file, or keep HTTP on loopback", c.HTTP.Address)
+	}
+}

@@ -93,7 +93,7 @@ func (c *call) subscribe(key string, options *selector.Options) error {
 		return err
 	}
 	defer pending.take(nil, true)
-	defer subscriber.Close() //nolint:errcheck // the response is over
+	defer subscriber.Close()
 
 	c.w.Header().Set("Content-Type", "text/event-stream")
 	c.w.Header().Set("Cache-Control", "no-cache")

@@ -88,7 +88,7 @@ func (c *call) query(key string, parameters selector.Parameters, form *form) err
 		opts = append(opts, netcore.WithPayload(body), netcore.WithEncoding(c.encoding()))
 	}
 
-	a := answers.Get().(*answer) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	a := answers.Get().(*answer)
 	a.call, a.form, a.buffer = *c, form, append(a.buffer[:0], form.opening...)
 	defer a.release()
 	if err := c.client.GetFunc(c.r.Context(), selector.With(key, string(parameters)), a.onReply, a.onDone, opts...); err != nil {

@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/internal/rig"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// guarded starts a node whose user "guest" is denied a/secret/** and its settings.
+func guarded(t *testing.T) *testkit.Server {
+	t.Helper()
+	return testkit.StartVarve(t, testkit.Storage("a", "a/**", testkit.Config{"complete": true}), testkit.Config{
+		"adminspace/permissions/write":          true,
+		"transport/auth/usrpwd/dictionary_file": putFile(t, filepath.Join(t.TempDir(), "users"), "admin:one\r\nguest:two\r\n"),
+		"access_control": testkit.Config{
+			"enabled": true, "default_permission": "allow",
+			"rules": []any{map[string]any{
+				"id": "no", "permission": "deny", "messages": []string{"put", "delete", "query", "reply"},
+				"key_exprs": []string{"a/secret/**", "@/*/router/config/**"},
+			}},
+			"subjects": []any{map[string]any{"id": "guests", "usernames": []string{"guest"}}},
+			"policies": []any{map[string]any{"rules": []string{"no"}, "subjects": []string{"guests"}}},
+		},
+	})
+}
+
+func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	as := func(credentials, request, body string, want int) string {
+		t.Helper()
+		method, path, _ := strings.Cut(request, " ")
+		status, answer := s.HTTP(method, path, body, "Content-Type", "text/plain",
+			"Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(credentials)))
+		if status != want {
+			t.Errorf("%s as %s: status %d, want %d: %s", request, credentials, status, want, answer)
+		}
+		return answer
+	}
+	answers(t, s, "GET /@varve/ready", "", 200)
+	answers(t, s, "GET /@varve/status", "", 401)
+	answers(t, s, "PUT /a/open", "x", 401)
+	as("admin:two", "GET /a/**", "", 401)
+	as("nobody:", "GET /a/**", "", 401)
+
+	as("admin:one", "PUT /a/secret/k", "hidden", 200)
+	as("guest:two", "PUT /a/open", "shown", 200)
+	for _, request := range []string{
+		"PUT /a/secret/k", "PUT /a/secret/k?_acks=0", "DELETE /a/**", "PUT /a/*/k?_acks=1", "DELETE /@/local" + storagesSetting + "/a",
+	} {
+		as("guest:two", request, "x", 403)
+	}
+	for _, path := range []string{"/a/**", "/**?_complete=1"} {
+		if answer := as("guest:two", "GET "+path, "", 200); strings.Contains(answer, "hidden") || !strings.Contains(answer, "shown") {
+			t.Errorf("%s gave %s", path, answer)
+		}
+	}
+	equal(t, as("admin:one", "GET /a/secret/k?_raw", "", 200), "hidden")
+}
+
+func TestBackupNeedsEveryKey(t *testing.T) {
+	t.Parallel()
+	s, dir := guarded(t), t.TempDir()
+	login := func(user, password string) string {
+		return "--config=" + putFile(t, filepath.Join(dir, user+".json5"), fmt.Sprintf("{transport: {auth: {usrpwd: {user: %q, password: %q}}}}", user, password))
+	}
+	admin, guest, file := login("admin", "one"), login("guest", "two"), filepath.Join(dir, "backup")
+	fails(t, s.CLI("get", "a/**"), 1, "cannot reach")
+	succeeds(t, s.CLI("put", "a/secret/k", "hidden", admin))
+	fails(t, s.CLI("backup", file, guest), 1, "access")
+	equal(t, len(filesUnder(t, dir)), 3)
+	equal(t, succeeds(t, s.CLI("export", "**", guest)), "")
+	succeeds(t, s.CLI("backup", file, admin))
+}
+
+func TestRESTServesTLS(t *testing.T) {
+	t.Parallel()
+	authority, err := rig.NewAuthority(t.TempDir())
+	equal(t, err, nil)
+	certificate, key, err := authority.Issue("varve")
+	equal(t, err, nil)
+	s := testkit.NewVarve(t, testkit.Config{"plugins/rest/tls": testkit.Config{"certificate": certificate, "private_key": key}})
+	equal(t, s.Launch(), nil)
+
+	root, err := os.ReadFile(authority.File)
+	equal(t, err, nil)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(root)
+	secure := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	testkit.EventuallyEqual(t, "200 OK", func() string {
+		response, err := secure.Get(strings.Replace(s.URL, "http:", "https:", 1) + "/@/local/router")
+		if err != nil {
+			return err.Error()
+		}
+		defer response.Body.Close()
+		return response.Status
+	})
+	answers(t, s, "GET /a", "", 400, "HTTPS")
+}
