@@ -59,7 +59,7 @@ func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
 	} {
 		as("guest:two", request, "x", 403)
 	}
-	for _, path := range []string{"/a/**", "/**?_complete=1"} {
+	for _, path := range []string{"/a/**", "/a/**?_complete=1"} {
 		if answer := as("guest:two", "GET "+path, "", 200); strings.Contains(answer, "hidden") || !strings.Contains(answer, "shown") {
 			t.Errorf("%s gave %s", path, answer)
 		}

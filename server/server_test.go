@@ -1,0 +1,100 @@
+package server_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime/pprof"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server"
+	"github.com/varve-io/varve/server/config"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// embed runs a server in this process. stop returns what Run did.
+func embed(t *testing.T, dir string) (s *server.Server, stop func() error) {
+	t.Helper()
+	cfg := must(config.Load(config.Flags{Data: dir, Store: []string{"a/**"}, Listen: []string{"tcp/127.0.0.1:0"}, RESTHTTPPort: "0"}))
+	cfg.Node.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	s = must(server.New(cfg))
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- s.Run(ctx) }()
+	<-s.Ready()
+	return s, func() error { cancel(); return <-ended }
+}
+
+// request sends a GET on a connection of its own, and reads nothing.
+func request(t *testing.T, s *server.Server, target string) net.Conn {
+	t.Helper()
+	address := strings.TrimPrefix(s.URL(), "http://")
+	conn := must(net.Dial("tcp", address))
+	t.Cleanup(func() { _ = conn.Close() })
+	must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, address))
+	return conn
+}
+
+func TestStopIsNotHeldUpByReadersAndLeavesNoGoroutine(t *testing.T) {
+	dir := t.TempDir()
+	s, stop := embed(t, dir)
+	writer := client.New(s.Node().Session(), testkit.Patience)
+	for i := range 3 {
+		must(writer.Put(t.Context(), fmt.Sprint("a/", i), make([]byte, 12<<20), 1))
+	}
+	scan := request(t, s, "/a/**")
+	response := must(http.ReadResponse(bufio.NewReader(scan), nil))
+	must(request(t, s, "/a/0").Read(make([]byte, 1)))
+	must(request(t, s, "/a/absent").Read(make([]byte, 1))) // stays open, and idle
+	if err := stop(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Error("a scan that was cut ended like a whole one")
+	}
+	testkit.Eventually(t, func() error {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		for stack := range strings.SplitSeq(stacks.String(), "\n\n") {
+			if strings.Contains(stack, "varve-io/varve/") && !strings.Contains(stack, "testing.") {
+				return fmt.Errorf("still running:\n%s", stack)
+			}
+		}
+		return nil
+	})
+
+	s, stop = embed(t, dir)
+	if keys := s.Status().Storages[0].Keys; keys != 3 {
+		t.Errorf("%d keys after the restart", keys)
+	}
+	if err := stop(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnApplicationsErrorIsAnEntry(t *testing.T) {
+	s, stop := embed(t, t.TempDir())
+	must(s.Node().Session().Queryable("app", func(q *netcore.Query) { _ = q.ReplyError([]byte("no"), netcore.ParseEncoding("text/plain")) }))
+	response := must(http.ReadResponse(bufio.NewReader(request(t, s, "/app")), nil))
+	const want = `[{"key":"ERROR","value":"no","encoding":"text/plain","timestamp":null}]`
+	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusOK || body != want {
+		t.Errorf("got %s: %s", response.Status, body)
+	}
+	if err := stop(); err != nil {
+		t.Error(err)
+	}
+}
