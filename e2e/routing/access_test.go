@@ -1,0 +1,117 @@
+package routing_test
+
+import (
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+type config = testkit.Config
+
+// denying keeps "s/secret/**" from every node but those with the given ids, and from REST.
+func denying(trusted ...string) config {
+	return config{"access_control": config{
+		"enabled": true, "default_permission": "allow",
+		"rules": []config{{
+			"id": "secret", "permission": "deny", "flows": []string{"ingress"}, "key_exprs": []string{"s/secret/**"},
+			"messages": []string{"put", "delete", "query", "declare_subscriber"},
+		}},
+		"subjects": []config{{"id": "anyone"}, {"id": "trusted", "zids": trusted}},
+		"policies": []config{{"rules": []string{"secret"}, "subjects": []string{"anyone"}}},
+	}}
+}
+
+var replicated = config{"complete": true, "replication": config{"interval": 1, "sub_intervals": 5, "hot": 6, "warm": 30, "propagation_delay": 50}}
+
+func TestDeniedStaysDeniedByEveryRoad(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		server := testkit.StartVarve(t, denying("ad"), testkit.Storage("s", "s/**", replicated))
+		admin := testkit.StockClient(t, server.Endpoint, config{"id": "ad"})
+		guest := release.Start(t, "client", testkit.Connect(server.Endpoint))
+		heard := guest.Subscribe("**")
+		guest.Sync()
+		admin.Put("s/secret/1", "classified")
+		admin.Put("s/open/1", "public")
+		if got := heard.Wait(1)[0].String(); got != "s/open/1=public" {
+			t.Errorf("a wider subscriber heard %q", got)
+		}
+
+		guest.Put("s/secret/1", "direct")
+		guest.Put("s/*/1", "wider")
+		guest.Delete("s/**")
+		shown := testkit.Strings(slices.Concat(
+			guest.Get("s/secret/1"), guest.Get("**"), guest.Get("**?_complete=1"), guest.Get("s/open/1?_anyke"),
+			guest.Query(testkit.Query{Selector: "s/secret/1?_op=put", Payload: []byte("acknowledged")}), guest.Get("s/**?_op=purge"),
+			guest.Get("@varve/**"), guest.Get("@zid/**"),
+		))
+		for _, request := range [][2]string{{"GET", "/s/secret/1"}, {"PUT", "/s/secret/1"}, {"PUT", "/s/*/1?_acks=0"}, {"DELETE", "/s/**"}} {
+			if status, answer := server.HTTP(request[0], request[1], ""); status != http.StatusForbidden {
+				t.Errorf("%v: %d %s", request, status, answer)
+			}
+		}
+		_, answer := server.HTTP("GET", "/s/**", "")
+		shown = append(shown, answer, server.CLI("export", "s/**").Stdout)
+		for _, args := range [][]string{{"put", "s/secret/1", "cli"}, {"backup", filepath.Join(t.TempDir(), "backup")}} {
+			if result := server.CLI(args...); result.Code != 1 {
+				t.Errorf("%v: %+v", args, result)
+			}
+		}
+		if all := strings.Join(shown, "\n"); strings.Contains(all, "classified") || strings.Contains(all, "Y2xhc3NpZmllZA") || !strings.Contains(all, "s/open/1=public") {
+			t.Errorf("the guest was shown:\n%s", all)
+		}
+		if got := admin.List("s/**"); !slices.Equal(got, []string{"s/open/1=public", "s/secret/1=classified"}) {
+			t.Errorf("the storage holds %q", got)
+		}
+	})
+}
+
+func TestAlignmentTakesNothingPastADenial(t *testing.T) {
+	t.Parallel()
+	storage := testkit.Storage("s", "s/**", replicated)
+	guarded := testkit.StartVarve(t, denying("ad", "b1"), storage)
+	admin := testkit.StockClient(t, guarded.Endpoint, config{"id": "ad"})
+	admin.Put("s/secret/1", "classified")
+	admin.Sync()
+	own := func(server *testkit.Server) func() []string {
+		reader := testkit.StockClient(t, server.Endpoint)
+		return func() []string { return reader.List("s/**") }
+	}
+	stranger := own(testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint)))
+	trusted := own(testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint), config{"id": "b1"}))
+	testkit.EventuallyEqual(t, []string{"s/secret/1=classified"}, trusted)
+	testkit.EventuallyEqual(t, true, func() bool { return strings.Contains(guarded.Log(), "stopped a message between replicas") })
+	if got := stranger(); len(got) != 0 {
+		t.Errorf("the stranger holds %q", got)
+	}
+}
+
+func TestFiltersFromAFile(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		puts := []string{"put"}
+		server := testkit.StartVarve(t, testkit.Storage("s", "s/**"), config{
+			"namespace":       "site",
+			"downsampling":    []config{{"messages": puts, "flows": []string{"egress"}, "rules": []config{{"key_expr": "slow", "freq": 0.001}}}},
+			"low_pass_filter": []config{{"messages": puts, "key_exprs": []string{"small"}, "size_limit": 3}},
+			"qos/network": []config{{
+				"messages": []string{"put", "reply"}, "flows": []string{"egress"}, "key_exprs": []string{"site/**"}, "overwrite": config{"priority": "background"},
+			}},
+		})
+		reader, writer := release.Start(t, "client", testkit.Connect(server.Endpoint)), release.Start(t, "client", testkit.Connect(server.Endpoint))
+		heard := reader.Subscribe("**")
+		reader.Sync()
+		for _, put := range [][2]string{{"slow", "1"}, {"slow", "2"}, {"small", "1234"}, {"small", "123"}, {"s/1", "outside"}, {"site/s/1", "inside"}} {
+			writer.Put(put[0], put[1])
+		}
+		got := heard.Wait(4)
+		if !slices.Equal(testkit.Strings(got), []string{"slow=1", "small=123", "s/1=outside", "site/s/1=inside"}) || got[3].Priority != "background" {
+			t.Errorf("got %q, the last at priority %s", testkit.Strings(got), got[3].Priority)
+		}
+		if got := writer.List("**"); !slices.Equal(got, []string{"site/s/1=inside"}) {
+			t.Errorf("the storage holds %q", got)
+		}
+	})
+}
