@@ -127,8 +127,33 @@ func TestTreeAgreesWithALinearScan(t *testing.T) {
 	for expr := range model {
 		tree.Delete(expr)
 	}
-	if tree.root.literal != nil || tree.root.wild != nil {
+	if tree.root.literal != nil || tree.root.hasWildChild() {
 		t.Error("an emptied tree keeps nodes")
+	}
+}
+
+func TestKeysOfAZoneMatchAlike(t *testing.T) {
+	rng, zones := rand.New(rand.NewPCG(5, 6)), 0
+	for range 20_000 {
+		var tree Tree[bool]
+		for range rng.IntN(3) {
+			tree.Set(randomExpr(rng), true)
+		}
+		key := randomExpr(rng)
+		zone, found := tree.ZoneOf(key)
+		for range 10 {
+			if other := string(zone) + randomExpr(rng); found && zone.Contains(other) {
+				zones++
+				for expr := range tree.All() {
+					if Intersects(expr, key) != Intersects(expr, other) {
+						t.Fatalf("%q and %q are in the zone %q, and differ on %q", key, other, zone, expr)
+					}
+				}
+			}
+		}
+	}
+	if zones < 1000 {
+		t.Errorf("only %d keys were compared", zones)
 	}
 }
 

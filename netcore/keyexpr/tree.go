@@ -1,9 +1,6 @@
 package keyexpr
 
-import (
-	"iter"
-	"math/bits"
-)
+import "iter"
 
 // Tree maps key expressions to values, and finds those that intersect an
 // expression without looking at the rest. The zero value is an empty tree.
@@ -14,18 +11,51 @@ type Tree[V any] struct {
 }
 
 type node[V any] struct {
-	literal map[string]*node[V]
-	wild    map[string]*node[V]
-	expr    string // empty if the node holds no value
-	value   V
+	// The children, by the kind of their chunk: plain text, "$*" within text, "*" and "**".
+	literal, patterns map[string]*node[V]
+	one, many         *node[V]
+	expr              string // empty if the node holds no value
+	value             V
 }
 
-func (n *node[V]) children(chunk string) *map[string]*node[V] {
-	if IsWild(chunk) {
-		return &n.wild
+func (n *node[V]) child(chunk string) *node[V] {
+	switch {
+	case chunk == anyChunk:
+		return n.one
+	case chunk == anyChunks:
+		return n.many
+	case IsWild(chunk):
+		return n.patterns[chunk]
 	}
-	return &n.literal
+	return n.literal[chunk]
 }
+
+// setChild adds a child, or removes it if child is nil.
+func (n *node[V]) setChild(chunk string, child *node[V]) {
+	children := &n.literal
+	switch {
+	case chunk == anyChunk:
+		n.one = child
+		return
+	case chunk == anyChunks:
+		n.many = child
+		return
+	case IsWild(chunk):
+		children = &n.patterns
+	}
+	switch {
+	case child != nil && *children == nil:
+		*children = map[string]*node[V]{chunk: child}
+	case child != nil:
+		(*children)[chunk] = child
+	case len(*children) == 1:
+		*children = nil
+	default:
+		delete(*children, chunk)
+	}
+}
+
+func (n *node[V]) hasWildChild() bool { return n.patterns != nil || n.one != nil || n.many != nil }
 
 // Len returns the number of expressions.
 func (t *Tree[V]) Len() int { return t.size }
@@ -34,14 +64,12 @@ func (t *Tree[V]) Len() int { return t.size }
 func (t *Tree[V]) Set(expr string, value V) {
 	n := &t.root
 	for chunk, rest := first(expr); chunk != ""; chunk, rest = first(rest) {
-		children := n.children(chunk)
-		if n = (*children)[chunk]; n == nil {
-			if *children == nil {
-				*children = map[string]*node[V]{}
-			}
-			n = &node[V]{}
-			(*children)[chunk] = n
+		child := n.child(chunk)
+		if child == nil {
+			child = &node[V]{}
+			n.setChild(chunk, child)
 		}
+		n = child
 	}
 	if n.expr == "" {
 		t.size++
@@ -53,7 +81,7 @@ func (t *Tree[V]) Set(expr string, value V) {
 func (t *Tree[V]) Get(expr string) (value V, ok bool) {
 	n := &t.root
 	for chunk, rest := first(expr); chunk != ""; chunk, rest = first(rest) {
-		if n = (*n.children(chunk))[chunk]; n == nil {
+		if n = n.child(chunk); n == nil {
 			return value, false
 		}
 	}
@@ -76,15 +104,12 @@ func (n *node[V]) remove(expr string) (found bool) {
 		found, n.expr, n.value = n.expr != "", "", none
 		return found
 	}
-	children := n.children(chunk)
-	child := (*children)[chunk]
+	child := n.child(chunk)
 	if child == nil || !child.remove(rest) {
 		return false
 	}
-	if child.expr == "" && child.literal == nil && child.wild == nil {
-		if delete(*children, chunk); len(*children) == 0 {
-			*children = nil
-		}
+	if child.expr == "" && child.literal == nil && !child.hasWildChild() {
+		n.setChild(chunk, nil)
 	}
 	return true
 }
@@ -98,116 +123,12 @@ func (n *node[V]) all(yield func(string, V) bool) bool {
 	if n.expr != "" && !yield(n.expr, n.value) {
 		return false
 	}
-	for _, children := range [...]map[string]*node[V]{n.literal, n.wild} {
+	for _, children := range [...]map[string]*node[V]{n.literal, n.patterns} {
 		for _, child := range children {
 			if !child.all(yield) {
 				return false
 			}
 		}
 	}
-	return true
-}
-
-// Intersecting calls yield once for each stored expression that intersects
-// expr, in no particular order, until yield returns false.
-func (t *Tree[V]) Intersecting(expr string, yield func(expr string, value V) bool) {
-	var inline [16]string
-	s := search{chunks: inline[:0]}
-	for chunk, rest := first(expr); chunk != ""; chunk, rest = first(rest) {
-		if len(s.chunks) == maxSearchChunks {
-			t.root.all(func(stored string, value V) bool { return !Intersects(stored, expr) || yield(stored, value) })
-			return
-		}
-		here := positions(1) << len(s.chunks)
-		switch {
-		case isVerbatim(chunk):
-			s.verbatim |= here
-		case chunk == anyChunks:
-			s.open |= here
-			s.wild |= here
-		case IsWild(chunk):
-			s.wild |= here
-		}
-		s.chunks = append(s.chunks, chunk)
-	}
-	t.root.search(&s, s.skipOpen(1), yield)
-}
-
-// positions is a set of places in the searched expression: bit i is set if the
-// path so far can match its first i chunks. Carrying the whole set down the
-// tree visits each node at most once, however many wildcards there are.
-type positions uint64
-
-// maxSearchChunks is what positions can hold; longer expressions are compared
-// with every entry.
-const maxSearchChunks = 63
-
-type search struct {
-	chunks               []string
-	open, wild, verbatim positions // chunks that are "**", any wildcard, verbatim
-}
-
-func (s *search) end() positions { return 1 << len(s.chunks) }
-
-// skipOpen lets each "**" match nothing. In canonical form two are never adjacent.
-func (s *search) skipOpen(at positions) positions { return at | (at&s.open)<<1 }
-
-// step returns where one more stored chunk leads.
-func (s *search) step(at positions, chunk string) (next positions) {
-	if chunk == anyChunks {
-		for absorbable := (s.end() - 1) &^ s.verbatim; next != at; {
-			next, at = at, at|(at&absorbable)<<1
-		}
-		return next
-	}
-	if !isVerbatim(chunk) {
-		next = at & s.open
-	}
-	for rest := at &^ (s.open | s.end()); rest != 0; rest &= rest - 1 {
-		if i := bits.TrailingZeros64(uint64(rest)); chunksIntersect(s.chunks[i], chunk) {
-			next |= 2 << i
-		}
-	}
-	return s.skipOpen(next)
-}
-
-func (n *node[V]) search(s *search, at positions, yield func(string, V) bool) bool {
-	if at == 0 {
-		return true
-	}
-	if n.expr != "" && at&s.end() != 0 && !yield(n.expr, n.value) {
-		return false
-	}
-	if n.wild != nil && !searchEach(n.wild, s, at, yield) {
-		return false
-	}
-	if n.literal == nil {
-		return true
-	}
-	if at&s.wild != 0 {
-		return searchEach(n.literal, s, at, yield)
-	}
-	for rest := at &^ s.end(); rest != 0; {
-		chunk := s.chunks[bits.TrailingZeros64(uint64(rest))]
-		var same positions
-		for others := rest; others != 0; others &= others - 1 {
-			if i := bits.TrailingZeros64(uint64(others)); s.chunks[i] == chunk {
-				same |= 1 << i
-			}
-		}
-		rest &^= same
-		if child := n.literal[chunk]; child != nil && !child.search(s, s.skipOpen(same<<1), yield) {
-			return false
-		}
-	}
-	return true
-}
-
-func searchEach[V any](children map[string]*node[V], s *search, at positions, yield func(string, V) bool) bool {
-	for chunk, child := range children {
-		if !child.search(s, s.step(at, chunk), yield) {
-			return false
-		}
-	}
-	return true
+	return (n.one == nil || n.one.all(yield)) && (n.many == nil || n.many.all(yield))
 }

@@ -82,7 +82,7 @@ func (r *Router) findRivals(peer *face) {
 	peer.rivals = nil
 	for id := range peer.links {
 		if n := r.routers.byID[id]; n != nil && n != r.routers.self {
-			peer.rivals = append(peer.rivals, id)
+			peer.rivals, r.sharesPeers = append(peer.rivals, id), true
 		}
 	}
 }

@@ -2,30 +2,12 @@ package routing
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 
 	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/wire"
 )
-
-// cachedRoutes is how many routes each scratch keeps.
-const cachedRoutes = 256
-
-var routeSeed = maphash.MakeSeed()
-
-// scratch is the working memory for routing one message, with a route cache
-// that needs no lock. Scratches are pooled, so their number follows the
-// processors and not the faces. A miss overwrites a slot in place, so a stream
-// of keys that never repeat allocates nothing either.
-type scratch struct {
-	routes     [cachedRoutes]route
-	key        []byte
-	extensions wire.Extensions
-	choices    []choice
-	encoded    []byte
-}
 
 // routeID is all that a route depends on, besides its key and the tables.
 type routeID struct {
@@ -89,40 +71,41 @@ func (c *candidate) end() *face {
 	return c.face
 }
 
-// route returns the route for key, which is valid until s is next used.
-func (r *Router) route(s *scratch, id routeID, key string) *route {
-	hash := maphash.String(routeSeed, key) + id.from.origin.Face*61 + uint64(id.node)*7 + uint64(id.message)
-	rt := &s.routes[hash%cachedRoutes]
-	if rt.routeID != id || rt.generation != r.generations[id.table()].Load() || string(rt.key) != key {
-		rt.routeID, rt.key = id, append(rt.key[:0], key...)
-		r.compute(rt, key)
-	}
-	return rt
-}
-
-func (r *Router) compute(rt *route, key string) {
+// compute fills in rt. If the same route serves a whole zone of keys, it returns that.
+func (r *Router) compute(rt *route, key string) (zone keyexpr.Zone, wide bool) {
 	clear(rt.candidates)
 	rt.candidates = rt.candidates[:0]
 	if rt.err = keyexpr.Validate(key); rt.err != nil {
-		return
+		return "", false
 	}
 	if rt.err = rt.from.check(rt.message, key); rt.err != nil {
-		return
+		return "", false
 	}
 	r.mu.RLock()
 	rt.generation = r.generations[rt.table()].Load()
 	r.collect(rt, key)
+	if r.routesByTableAlone(rt) {
+		zone, wide = r.tables[rt.table()].ZoneOf(key)
+	}
 	r.mu.RUnlock()
 	if r.cfg.Filters.Access != nil {
 		rt.candidates = slices.DeleteFunc(rt.candidates, func(c candidate) bool { return !c.end().permits(filter.Egress, rt.message, key) })
 	}
 	if len(rt.candidates) < 2 {
-		return
+		return zone, wide
 	}
 	slices.SortFunc(rt.candidates, func(a, b candidate) int { return cmp.Compare(a.order(), b.order()) })
 	if rt.table() == Subscriber {
 		rt.candidates = slices.CompactFunc(rt.candidates, func(a, b candidate) bool { return a.face != nil && a.face == b.face })
 	}
+	return zone, wide
+}
+
+// routesByTableAlone reports whether rt depends on its key only through the
+// declarations that match it.
+func (r *Router) routesByTableAlone(rt *route) bool {
+	keyed := func(f *face) bool { return len(f.settled[rt.table()]) > 0 }
+	return rt.err == nil && r.cfg.Filters.Access == nil && !r.sharesPeers && !slices.ContainsFunc(r.outward, keyed)
 }
 
 func (r *Router) collect(rt *route, key string) {

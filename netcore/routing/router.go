@@ -101,9 +101,11 @@ type Router struct {
 	interests  keyexpr.Tree[interestSet]
 	everywhere interestSet // interests without a key
 	claims     map[string][]*claim
-	marks      map[string]*holder
-	routers    *graph // nil unless this node is a router
-	peers      *graph
+	// sharesPeers is set once a peer of ours has had another router too.
+	sharesPeers bool
+	marks       map[string]*holder
+	routers     *graph // nil unless this node is a router
+	peers       *graph
 }
 
 // New returns a Router with no neighbours.
