@@ -119,7 +119,7 @@ func TestUnusableKeysAreRefusedAndTheLinkStays(t *testing.T) {
 			&wire.Request{ID: 2, Key: wire.Key{Scope: 9}},
 			&wire.Response{ID: 99}, &wire.ResponseFinal{ID: 99},
 			&wire.Push{Key: wire.Key{Suffix: "fine"}},
-		), "final 0 for 1", "reply 2 its alias was never declared", "end 2")
+		), "final 0 for 1", "reply 2 the key uses an alias that was never declared", "end 2")
 		if n.expect(heard.take(), "put fine"); router.Node().Stats().Refused != 4 {
 			n.Errorf("%+v", router.Node().Stats())
 		}

@@ -40,6 +40,7 @@ func TestDeniedStaysDeniedByEveryRoad(t *testing.T) {
 			t.Errorf("a wider subscriber heard %q", got)
 		}
 
+		admin.List("s/**") // which waits for its own puts to be stored
 		guest.Put("s/secret/1", "direct")
 		guest.Put("s/*/1", "wider")
 		guest.Delete("s/**")

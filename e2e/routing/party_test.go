@@ -163,7 +163,7 @@ func stockParty(name string, s *testkit.Stock) party {
 				}
 			}
 			if got := s.Tokens("here/*"); slices.ContainsFunc(got, func(key string) bool { return !alive[key] }) {
-				return got
+				return append(got, fmt.Sprint("though its subscriber heard ", tokens.All()))
 			}
 			return slices.Sorted(maps.Keys(alive))
 		},

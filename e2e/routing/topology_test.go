@@ -1,6 +1,7 @@
 package routing_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/varve-io/varve/hlc"
@@ -71,6 +72,50 @@ func TestStockPeerWithTwoRouters(t *testing.T) {
 		b := start(t, netcore.Router, to(a.Endpoint))
 		expectExactlyOnce(t, ownParty("a", a), ownParty("b", b), ownParty("far", start(t, netcore.Router, to(a.Endpoint, b.Endpoint))),
 			stockParty("peer", release.Start(t, "peer", testkit.Connect(a.Endpoint, b.Endpoint))))
+	})
+}
+
+func TestStockPeerIsAnsweredByWhicheverRouterItAsks(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		a := start(t, netcore.Router, nil)
+		b := start(t, netcore.Router, to(a.Endpoint))
+		awaitNeighbours(t, a, b.ID())
+		var keys []string
+		for i := range 8 {
+			keys = append(keys, fmt.Sprint("k/", i))
+		}
+		for _, holder := range []own{a, b} { // the peer prefers the nearer, elected or not
+			queryable := holder.answer("k/**", "answer", netcore.WithComplete(true))
+			peer := release.Start(t, "peer", testkit.Connect(a.Endpoint, b.Endpoint))
+			for _, key := range keys {
+				querier := peer.Querier(testkit.Query{Selector: key, Consolidation: "none"})
+				testkit.EventuallyEqual(t, 3, func() (once int) {
+					for once < 3 && len(querier.Get("")) == 1 {
+						once++
+					}
+					return once
+				})
+			}
+			peer.Close()
+			_ = queryable.Close()
+		}
+	})
+}
+
+func TestStockPeerThatLosesTheElectedRouterKeepsTheOther(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		elected := start(t, netcore.Router, nil, func(cfg *netcore.Config) { cfg.ID = hlc.ID{0xff} })
+		other := start(t, netcore.Router, to(elected.Endpoint), func(cfg *netcore.Config) { cfg.ID = hlc.ID{0x01} })
+		endpoint, cut, heal := relayTo(t, elected)
+		peer := release.Start(t, "peer", testkit.Connect(endpoint, other.Endpoint))
+		parties := []party{ownParty("elected", elected), ownParty("other", other), stockParty("peer", peer)}
+		expectExactlyOnce(t, parties...)
+		cut()
+		awaitNeighbours(t, elected, other.ID())
+		expectExactlyOnce(t, parties...)
+		heal()
+		awaitNeighbours(t, elected, other.ID(), peer.ID)
+		expectExactlyOnce(t, parties...)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 // never withdrawn, since an undeclaration could overtake data that uses them.
 const maxGivenAliases = 4096
 
-var errUnknownAlias = errors.New("its alias was never declared")
+var errUnknownAlias = errors.New("the key uses an alias that was never declared")
 
 const aliasPage = 256
 

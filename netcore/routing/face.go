@@ -79,7 +79,7 @@ func (r *Router) newLocalFace() *face {
 
 func roleOf(own wire.Mode, peer *transport.Peer) role {
 	switch {
-	case own == wire.Client, own == wire.Peer && peer.Mode == wire.Router:
+	case own == wire.Client, own == wire.Peer && (peer.Mode == wire.Router || peer.Bound == wire.BoundSouth):
 		return gateway
 	case peer.Mode == wire.Client:
 		return client
@@ -94,7 +94,11 @@ func roleOf(own wire.Mode, peer *transport.Peer) role {
 // Open makes a neighbour of t. It implements transport.Handler.
 func (r *Router) Open(t *transport.Transport) (transport.Receiver, error) {
 	peer := t.Peer()
-	f := r.newFace(roleOf(r.cfg.Mode, peer), Origin{ID: peer.ID, Mode: peer.Mode, Varve: peer.Varve, User: peer.User})
+	role := roleOf(r.cfg.Mode, peer)
+	if peer.Bound != wire.BoundUnset && (peer.Bound == wire.BoundSouth) != (role == gateway) {
+		return nil, fmt.Errorf("the gateway.south setting of %v puts this %v in a region that it cannot be part of", peer.ID, r.cfg.Mode)
+	}
+	f := r.newFace(role, Origin{ID: peer.ID, Mode: peer.Mode, Varve: peer.Varve, User: peer.User})
 	who := filter.Identity{ID: peer.ID, User: peer.User, Links: t.Links()}
 	f.origin.rights, f.origin.shaper = r.cfg.Filters.RightsOf(who), r.cfg.Filters.ShaperOf(who)
 	f.link, f.audience = t, neighbourAudience{f}

@@ -51,6 +51,8 @@ type topology struct {
 	links    map[hlc.ID]uint16
 	gateways map[hlc.ID]bool
 	rivals   []hlc.ID
+	left     map[hlc.ID]bool // routers among its links that say they have lost it
+	shared   *holder         // our token that says we have it too
 }
 
 func newGraph(cfg *Config, floods bool) *graph {

@@ -49,6 +49,8 @@ const (
 	onlyClaim claimKind = "only"
 	// stockClaim: the node's declaration is a zenohd replica in the group.
 	stockClaim claimKind = "stock"
+	// peerClaim: the router has the peer whose id stands in place of an expression.
+	peerClaim claimKind = "peer"
 
 	claimPrefix = "@varve/"
 )
@@ -65,7 +67,7 @@ func parseClaim(token string) *claim {
 	}
 	fields := strings.Split(rest, "/")
 	kind := claimKind(fields[0])
-	if len(fields) != 5 || kind != memberClaim && kind != onlyClaim && kind != stockClaim {
+	if len(fields) != 5 || !slices.Contains([]claimKind{memberClaim, onlyClaim, stockClaim, peerClaim}, kind) {
 		return nil
 	}
 	id, idErr := hlc.ParseID(fields[1])
@@ -86,7 +88,7 @@ func (r *Router) addClaim(h *holder) {
 	if c := parseClaim(h.resource.key); c != nil && (!h.isLocal() || c.kind == stockClaim) {
 		c.place, h.claim = h.place, c
 		r.claims[c.key] = append(r.claims[c.key], c)
-		r.claimsChanged(c.key)
+		r.claimsChanged(c, true)
 	}
 }
 
@@ -95,13 +97,17 @@ func (r *Router) removeClaim(h *holder) {
 		if r.claims[c.key] = slices.DeleteFunc(r.claims[c.key], func(other *claim) bool { return other == c }); len(r.claims[c.key]) == 0 {
 			delete(r.claims, c.key)
 		}
-		r.claimsChanged(c.key)
+		r.claimsChanged(c, false)
 	}
 }
 
-func (r *Router) claimsChanged(key string) {
+func (r *Router) claimsChanged(c *claim, made bool) {
+	if c.kind == peerClaim {
+		r.rivalChanged(c, made)
+		return
+	}
 	r.generations[Queryable].Add(1)
-	if res, declared := r.tables[Queryable].Get(key); declared {
+	if res, declared := r.tables[Queryable].Get(c.key); declared {
 		r.vouchFor(res)
 	}
 }

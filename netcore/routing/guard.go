@@ -27,7 +27,7 @@ func (f *face) permits(flow filter.Flow, kind filter.Message, key string) bool {
 	if f.origin.rights == nil || f.origin.rights.Permits(flow, kind, key) {
 		return true
 	}
-	if r := f.router; kind&(filter.Put|filter.Query) != 0 && filter.IsReplication(key) && r.replicationWarning.allows(r.now()) {
+	if r := f.router; flow == filter.Ingress && filter.IsReplication(key) && r.replicationWarning.allows(r.now()) {
 		r.cfg.Logger.Warn("access control stopped a message between replicas; if this neighbour is trusted with all stored data, "+
 			`allow it "@varve/**", "@zid/**" and "@-digest/**"`, "neighbour", f.origin.ID, "key", strings.Clone(key))
 	}

@@ -111,7 +111,9 @@ func (r *Router) dropInterest(i *interest) {
 // answer reports the present state, if that was asked for, and starts the
 // reports of changes.
 func (r *Router) answer(i *interest) {
-	i.active = true
+	if i.active = true; len(i.face.rivals) > 0 {
+		r.generations[Queryable].Add(1) // what it is told decides whom it asks
+	}
 	for _, kind := range announceOrder {
 		switch {
 		case !i.wants(kind):

@@ -58,7 +58,7 @@ func (r *Router) routeQuery(q *Query, s *scratch, m *wire.Request, to Reach, flu
 	switch {
 	case err != nil:
 		q.end(err, true, flusher)
-	case rt.ignored:
+	case rt.ignored && (!rt.chosen || m.Target != wire.TargetBestMatching):
 	case !r.intercepted(q):
 		r.dispatch(q, s, rt, &p)
 	}

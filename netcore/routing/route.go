@@ -33,8 +33,9 @@ type route struct {
 
 	// err is set if the key is invalid or denied, or a client has no gateway.
 	err error
-	// ignored is set if another router carries the message.
-	ignored bool
+	// ignored is set if another router carries the message, and chosen if even
+	// so a BestMatching query has come to this one alone.
+	ignored, chosen bool
 	// source is our number for the router where the message entered.
 	source uint16
 	// candidates are sorted by face, with the local ones first. A sample's route
@@ -113,7 +114,8 @@ func (r *Router) collect(rt *route, key string) {
 	if r.routers != nil {
 		source = r.routers.source(rt.from, rt.node)
 		rt.ignored = source == r.routers.self && rt.from.role == fellowRouter || !r.acceptsFrom(rt.from, key)
-		if rt.ignored {
+		rt.chosen = rt.ignored && rt.message == filter.Query && r.hasOfferedComplete(rt.from, key)
+		if rt.ignored && !rt.chosen {
 			return
 		}
 		if source != nil {

@@ -32,6 +32,9 @@ func (r *Router) joinTopology(f *face) {
 }
 
 func (r *Router) leaveTopology(f *face) {
+	if f.shared != nil {
+		r.removeHolder(f.shared)
+	}
 	switch {
 	case f.role == fellowRouter:
 		r.reroute(r.routers.removeLink(f))
@@ -95,7 +98,7 @@ func (r *Router) notePeerLinks(f *face, entries []entry) {
 			r.invalidateRoutes()
 		}
 	}
-	maps.DeleteFunc(f.gateways, func(id hlc.ID, _ bool) bool { return !f.usesGateway(id) })
+	maps.DeleteFunc(f.gateways, func(id hlc.ID, _ bool) bool { _, linked := f.links[id]; return !linked })
 }
 
 // dropRouters withdraws all that routers out of reach had declared.
