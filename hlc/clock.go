@@ -80,15 +80,24 @@ func (c *Clock) Now() Timestamp { return c.After(Timestamp{}) }
 
 // After issues a timestamp that is also later than t, however far ahead t is.
 func (c *Clock) After(t Timestamp) Timestamp {
-	floor := max(c.Physical(), successor(t.Time))
+	return Timestamp{Time: c.issue(max(c.Physical(), successor(t.Time)), 0), ID: c.id}
+}
+
+// NextAt issues the time of a timestamp from an earlier result of Physical, so
+// that one reading serves a batch of events that had all happened by then. The
+// times still differ when rounded to nanoseconds.
+func (c *Clock) NextAt(physical Time) Time { return c.issue(physical, counterMask) }
+
+// issue returns a time at or above floor, and above the last one with skip's bits set.
+func (c *Clock) issue(floor, skip Time) Time {
 	for {
 		last := c.last.Load()
-		next := max(floor, successor(Time(last)))
+		next := max(floor, successor(Time(last)|skip))
 		if c.last.CompareAndSwap(last, uint64(next)) {
 			if c.mark != nil {
 				c.mark.cover(next)
 			}
-			return Timestamp{Time: next, ID: c.id}
+			return next
 		}
 	}
 }
@@ -96,13 +105,18 @@ func (c *Clock) After(t Timestamp) Timestamp {
 // Observe makes later timestamps follow t. If t is beyond the drift limit it
 // changes nothing and returns ErrTooFarAhead.
 func (c *Clock) Observe(t Timestamp) error {
-	now := c.Physical()
-	if t.Time > now && t.Time.Sub(now) > c.maxDelta {
+	return c.ObserveAt(t.Time, c.Physical())
+}
+
+// ObserveAt is Observe with an earlier result of Physical. It reads the wall
+// clock only before it refuses.
+func (c *Clock) ObserveAt(t, physical Time) error {
+	if t > physical && t.Sub(physical) > c.maxDelta && t.Sub(c.Physical()) > c.maxDelta {
 		return ErrTooFarAhead
 	}
 	for {
 		last := c.last.Load()
-		if uint64(t.Time) <= last || c.last.CompareAndSwap(last, uint64(t.Time)) {
+		if uint64(t) <= last || c.last.CompareAndSwap(last, uint64(t)) {
 			return nil
 		}
 	}

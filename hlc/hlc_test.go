@@ -80,6 +80,21 @@ func TestConcurrentStampsAreDistinct(t *testing.T) {
 	wg.Wait()
 }
 
+func TestOneReadingServesABatch(t *testing.T) {
+	c := NewClock(ID{1}, fixed(noon))
+	stale, last := c.Physical().Add(-time.Minute), c.Now().Time
+	for range 100 {
+		next := c.NextAt(stale)
+		if next.UnixNano() <= last.UnixNano() {
+			t.Fatalf("%v follows %v", next, last)
+		}
+		last = next
+	}
+	if c.ObserveAt(FromTime(noon), stale) != nil || c.ObserveAt(FromTime(noon.Add(time.Hour)), stale) == nil {
+		t.Error("a stale reading changed the drift limit")
+	}
+}
+
 func TestObserveHonoursTheDriftLimit(t *testing.T) {
 	c := NewClock(ID{1}, fixed(noon))
 	near := Timestamp{FromTime(noon.Add(400 * time.Millisecond)), ID{2}}

@@ -21,6 +21,8 @@ var routeSeed = maphash.MakeSeed()
 // processors and not the faces. A miss overwrites a slot in place, so a stream
 // of keys that never repeat allocates nothing either.
 type scratch struct {
+	burst
+	latest     *route // of the message before, if it was for one key
 	routes     [cachedRoutes]route
 	zones      [cachedZones]route
 	key        []byte
@@ -31,10 +33,14 @@ type scratch struct {
 
 // route returns the route for key, which is valid until s is next used.
 func (r *Router) route(s *scratch, id routeID, key string) *route {
-	salt := id.from.origin.Face*61 + uint64(id.node)*7 + uint64(id.message)
 	generation := r.generations[id.table()].Load()
+	if rt := s.latest; rt != nil && rt.routeID == id && rt.generation == generation && string(rt.key) == key {
+		return rt
+	}
+	salt := id.from.origin.Face*61 + uint64(id.node)*7 + uint64(id.message)
 	exact := &s.routes[(maphash.String(routeSeed, key)+salt)%cachedRoutes]
 	if exact.routeID == id && exact.generation == generation && string(exact.key) == key {
+		s.latest = exact
 		return exact
 	}
 	top, _, _ := strings.Cut(key, "/")

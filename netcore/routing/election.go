@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"slices"
+
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore/keyexpr"
 )
@@ -79,6 +81,7 @@ func (r *Router) rivalChanged(c *claim, attached bool) {
 		}
 		f.left[c.id] = !attached
 		r.findRivals(f)
+		r.refresh(f)
 		r.invalidateRoutes()
 	}
 }
@@ -95,4 +98,12 @@ func (r *Router) hasOfferedComplete(peer *face, key string) bool {
 		}
 	}
 	return false
+}
+
+// hearsElsewhere reports whether a token is one that the peer's other routers
+// tell it of. It may be the peer's own, whose echo would later end as a delete.
+func (f *face) hearsElsewhere(res *resource) bool {
+	return res.kind == Token && len(f.rivals) > 0 && !slices.ContainsFunc(res.holders, func(h *holder) bool {
+		return h.visibleTo(f) && (h.node == nil || !slices.Contains(f.rivals, h.node.id))
+	})
 }

@@ -80,7 +80,7 @@ func (r *Router) export(f *face, res *resource, silently bool) {
 		delete(res.exports, f)
 		delete(f.exports, res)
 		f.audience.undeclare(res.kind, res.key, e)
-	case visible && (!known || e.quality != q):
+	case visible && (known && e.quality != q || !known && !f.hearsElsewhere(res)):
 		if e = f.record(res, q, !silently); e.announced {
 			f.audience.declare(res.kind, res.key, e, nil)
 		}

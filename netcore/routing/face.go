@@ -43,6 +43,7 @@ type face struct {
 	// Only the link's reader touches these.
 	deletes  deleteFloors
 	replyKey []byte
+	scratch  *scratch // during a burst
 
 	// Router.mu guards the rest.
 	audience  audience
@@ -119,11 +120,15 @@ func (r *Router) Open(t *transport.Transport) (transport.Receiver, error) {
 // Receive implements transport.Receiver.
 func (f *face) Receive(m wire.Message, flusher *transport.Flusher) error {
 	r := f.router
+	if f.scratch == nil { // a multicast member's messages come singly
+		f.BeginBurst()
+		defer f.EndBurst()
+	}
 	switch m := m.(type) {
 	case *wire.Push:
-		_ = r.push(f, m, Anywhere, flusher) // counted there; one lost sample does not close the link
+		_ = r.push(f.scratch, f, m, Anywhere, flusher) // counted there; one lost sample does not close the link
 	case *wire.Request:
-		r.request(f, m, nil, Reach{}, flusher)
+		r.request(f.scratch, f, m, nil, Reach{}, flusher)
 	case *wire.Response:
 		r.response(f, m, flusher)
 	case *wire.ResponseFinal:

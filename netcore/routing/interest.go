@@ -146,7 +146,7 @@ func (i *interest) report(res *resource) {
 	visible = visible || !i.future && res.kind == Token && f.role == client &&
 		slices.ContainsFunc(res.holders, func(h *holder) bool { return h.face == f })
 	switch _, known := res.exports[f]; {
-	case !visible || !f.mayHear(res.kind, res.key, i.future):
+	case !visible || !f.mayHear(res.kind, res.key, i.future) || !known && f.hearsElsewhere(res):
 	case !i.future && res.kind == Token:
 		delete(i.found, res.key)
 		f.audience.declare(Token, res.key, export{announced: true}, i)

@@ -111,7 +111,12 @@ func (l *Local) Declare(e *Entity) (undeclare func(), err error) {
 
 // Push routes a sample whose whole key is in Key.Suffix, and may change m. It
 // returns an error if a neighbour that should have it did not take it.
-func (l *Local) Push(m *wire.Push, to Locality) error { return l.face.router.push(l.face, m, to, nil) }
+func (l *Local) Push(m *wire.Push, to Locality) error {
+	r := l.face.router
+	s := r.takeScratch()
+	defer r.giveBack(s)
+	return r.push(s, l.face, m, to, nil)
+}
 
 // Asker receives the answers to a local query. Its methods may be called from
 // several goroutines at once.
@@ -139,7 +144,10 @@ type Reach struct {
 // Ask routes a query whose whole key is in Key.Suffix. Local queryables run
 // before it returns.
 func (l *Local) Ask(m *wire.Request, to Reach, asker Asker) {
-	l.face.router.request(l.face, m, asker, to, nil)
+	r := l.face.router
+	s := r.takeScratch()
+	defer r.giveBack(s)
+	r.request(s, l.face, m, asker, to, nil)
 }
 
 // CompleteFaces lists, nearest first, the faces that lead to a complete

@@ -10,38 +10,33 @@ import (
 
 // push routes a sample. Local subscribers come first, so that whoever hears of
 // a sample from this node and then asks its storage finds it there.
-func (r *Router) push(from *face, m *wire.Push, to Locality, flusher *transport.Flusher) error {
-	s := r.scratches.Get().(*scratch)
-	err := r.pushWith(s, from, m, to, flusher)
-	r.scratches.Put(s)
-	return err
-}
-
-func (r *Router) pushWith(s *scratch, from *face, m *wire.Push, to Locality, flusher *transport.Flusher) error {
-	r.counters.samples.Add(1)
+func (r *Router) push(s *scratch, from *face, m *wire.Push, to Locality, flusher *transport.Flusher) error {
+	s.samples++
 	kind := messageOf(&m.Sample)
 	key, rt, err := r.lookUp(s, routeID{from, m.NodeID, kind, to}, m.Key)
 	if err != nil || len(rt.candidates) == 0 {
 		return err
 	}
-	if err := from.shape(filter.Ingress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS); err != nil {
-		return err
-	}
-	qos := m.QoS
-	bare := m.Sample.Unknown
-	if r.cfg.Timestamping {
-		if err := r.stamp(s, from, key, &m.Sample); err != nil {
+	if from.origin.shaper != nil {
+		if err := from.shape(filter.Ingress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS); err != nil {
 			return err
 		}
 	}
-	marked := m.Sample.Unknown
-	if len(bare) == 1 && bare.Flag(extSettled) || !originalOf(bare).IsZero() {
+	// A stock client or peer leads to no other node that stamps, so it is spared our marks.
+	bare, marked := m.Sample.Unknown, m.Sample.Unknown
+	if r.cfg.Timestamping {
+		if marked, err = r.stamp(s, from, key, &m.Sample); err != nil {
+			return err
+		}
+	}
+	if len(bare) > 0 && (len(bare) == 1 && bare.Flag(extSettled) || !originalOf(bare).IsZero()) {
 		bare = nil
 	}
+	qos := m.QoS
 	for i := range rt.candidates {
 		c := &rt.candidates[i]
 		m.Key, m.QoS = wireKey(key, c.scope), qos
-		if c.end().shape(filter.Egress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS) != nil {
+		if end := c.end(); end.origin.shaper != nil && end.shape(filter.Egress, kind, key, m.Sample.Payload, m.Sample.Attachment, &m.QoS) != nil {
 			continue
 		}
 		if c.local != nil {
@@ -52,7 +47,7 @@ func (r *Router) pushWith(s *scratch, from *face, m *wire.Push, to Locality, flu
 		}
 		m.NodeID, m.Sample.Unknown = rt.nodeID(c.face), marked
 		if !c.face.origin.Varve && (c.face.role == client || c.face.role == attachedPeer) {
-			m.Sample.Unknown = bare // no other stamping node lies that way
+			m.Sample.Unknown = bare
 		}
 		// A subscriber that has just gone is no loss, but a gateway is.
 		if failed := c.face.link.Send(m, flusher); failed != nil && (c.face.role == gateway || !errors.Is(failed, transport.ErrClosed)) {

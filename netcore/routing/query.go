@@ -67,7 +67,7 @@ type branchID struct {
 	id   uint32
 }
 
-func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *transport.Flusher) *Query {
+func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *transport.Flusher, now time.Duration) *Query {
 	q := r.queries.Get().(*Query)
 	q.Request, q.flusher, q.replied, q.isWrite = *m, flusher, false, false
 	q.from, q.asker, q.id = from, asker, m.ID
@@ -80,7 +80,7 @@ func (r *Router) newQuery(from *face, m *wire.Request, asker Asker, flusher *tra
 			q.timeout, q.idle = time.Duration(millis)*time.Millisecond, true
 		}
 	}
-	q.deadline.Store(int64(r.now() + q.timeout))
+	q.deadline.Store(int64(now + q.timeout))
 	q.refs.Store(1)
 	q.ended.Store(false)
 	return q

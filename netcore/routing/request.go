@@ -22,17 +22,15 @@ func SetIdleTimeout(m *wire.Request, d time.Duration) {
 }
 
 // request routes a query. Whatever happens, its asker gets exactly one final.
-func (r *Router) request(from *face, m *wire.Request, asker Asker, to Reach, flusher *transport.Flusher) {
-	r.counters.queries.Add(1)
-	q := r.newQuery(from, m, asker, flusher)
-	s := r.scratches.Get().(*scratch)
+func (r *Router) request(s *scratch, from *face, m *wire.Request, asker Asker, to Reach, flusher *transport.Flusher) {
+	s.queries++
+	q := r.newQuery(from, m, asker, flusher, s.arrival(r))
 	if writes := r.hooks.Load().writes; writes != nil && m.Query.Parameters != "" && writes.is(m.Query.Parameters) {
 		writes.run(q, s, flusher)
 	} else {
 		r.routeQuery(q, s, m, to, flusher)
 	}
 	q.Request, q.flusher = wire.Request{}, nil
-	r.scratches.Put(s)
 	q.release(flusher)
 }
 

@@ -39,40 +39,53 @@ func originalOf(x wire.Extensions) hlc.Timestamp {
 	return hlc.Timestamp{}
 }
 
-// stamp gives a sample the timestamp that it keeps from here on.
-func (r *Router) stamp(s *scratch, from *face, key string, m *wire.Sample) error {
+// settledOnly is the list of extensions of nearly every stamped sample.
+var settledOnly = wire.Extensions{}.AppendFlag(extSettled)
+
+// stamp gives a sample the timestamp that it keeps from here on, and returns
+// its extensions with the mark that says so.
+func (r *Router) stamp(s *scratch, from *face, key string, m *wire.Sample) (marked wire.Extensions, err error) {
+	marked, settled := settledOnly, false
+	if len(m.Unknown) > 0 {
+		if marked, settled = m.Unknown, m.Unknown.Flag(extSettled); !settled {
+			s.extensions = append(s.extensions[:0], m.Unknown...).AppendFlag(extSettled)
+			marked = s.extensions
+		}
+		if original := originalOf(m.Unknown); !original.IsZero() {
+			m.Timestamp = original
+		}
+	}
+	if !m.Timestamp.IsZero() {
+		return marked, r.vet(s, from, key, &m.Timestamp, settled)
+	}
 	clock := r.cfg.Clock
-	marked := len(m.Unknown) > 0 && m.Unknown.Flag(extSettled)
-	if original := originalOf(m.Unknown); !original.IsZero() {
-		m.Timestamp = original
+	m.Timestamp.Time, m.Timestamp.ID = clock.NextAt(s.wallClock(clock)), clock.ID()
+	if m.Delete && from.mayStampPutsOnly() {
+		from.deletes.raise(key, m.Timestamp.Time)
 	}
-	switch {
-	case m.Timestamp.IsZero():
-		m.Timestamp = clock.Now()
-		if m.Delete && from.mayStampPutsOnly() {
-			from.deletes.raise(key, m.Timestamp.Time)
-		}
-	case from.role == session && (marked || m.Timestamp.ID == clock.ID()):
-		_ = clock.Observe(m.Timestamp) // its sender knows if it is ahead
-	default:
-		if err := clock.Observe(m.Timestamp); err != nil {
-			final := marked || r.cfg.Mode == wire.Client && from.role == gateway
-			r.warnOfSkew(from, key, m.Timestamp, final)
-			if final {
-				break
-			}
-			if r.cfg.DropFutureTimestamps {
-				return err
-			}
-			m.Timestamp = clock.Now()
-		}
-		if !marked && from.mayStampPutsOnly() && m.Timestamp.Time <= from.deletes.highest && r.isRouter(from, m.Timestamp.ID) {
-			r.orderAfterDeletes(from, key, &m.Timestamp)
+	return marked, nil
+}
+
+// vet has the clock follow a sample's timestamp, and changes one that cannot stand.
+func (r *Router) vet(s *scratch, from *face, key string, t *hlc.Timestamp, settled bool) error {
+	clock := r.cfg.Clock
+	err := clock.ObserveAt(t.Time, s.wallClock(clock))
+	if from.role == session && (settled || t.ID == clock.ID()) {
+		return nil // its sender knows if it is ahead
+	}
+	if err != nil {
+		final := settled || r.cfg.Mode == wire.Client && from.role == gateway
+		r.warnOfSkew(from, key, *t, final)
+		switch {
+		case final:
+		case r.cfg.DropFutureTimestamps:
+			return err
+		default:
+			*t = clock.Now()
 		}
 	}
-	if !marked {
-		s.extensions = append(s.extensions[:0], m.Unknown...).AppendFlag(extSettled)
-		m.Unknown = s.extensions
+	if !settled && from.mayStampPutsOnly() && t.Time <= from.deletes.highest && r.isRouter(from, t.ID) {
+		r.orderAfterDeletes(from, key, t)
 	}
 	return nil
 }
@@ -111,13 +124,15 @@ func (r *Router) isRouter(from *face, id hlc.ID) bool {
 // orderAfterDeletes moves t just past the deletes that it followed on the link.
 func (r *Router) orderAfterDeletes(from *face, key string, t *hlc.Timestamp) {
 	if floor := from.deletes.floor(key); t.Time <= floor {
-		t.Time = floor + 1
+		t.Time = floor + tick
 		from.deletes.raise(key, t.Time)
 		_ = r.cfg.Clock.Observe(*t) // a tick past a time of our own, so not too far ahead
 	}
 }
 
 const (
+	// tick is the least step that still shows when times are rounded to nanoseconds.
+	tick          = 16
 	floorSlots    = 4096
 	maxWildFloors = 8
 )

@@ -56,6 +56,10 @@ func (r *reader) deliverBuffered(in *input) error {
 	defer r.settle()
 	r.transport.receiving.Lock()
 	defer r.transport.receiving.Unlock()
+	if burster, ok := r.receiver.(Burster); ok {
+		burster.BeginBurst()
+		defer burster.EndBurst()
+	}
 	for {
 		batch, ok, err := in.buffered()
 		if !ok {

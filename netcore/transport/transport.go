@@ -46,6 +46,13 @@ type Receiver interface {
 	Closed(err error)
 }
 
+// Burster is a Receiver that can share work among messages. Those that come
+// between its two calls, if any, had all arrived before the first.
+type Burster interface {
+	BeginBurst()
+	EndBurst()
+}
+
 // Peer is the other side of a transport.
 type Peer struct {
 	ID     hlc.ID

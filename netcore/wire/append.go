@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/varve-io/varve/hlc"
@@ -50,5 +51,13 @@ func appendPackedID(b []byte, id *hlc.ID, low byte) []byte {
 }
 
 func appendTimestamp(b []byte, t *hlc.Timestamp) []byte {
-	return appendID(AppendVarint(b, uint64(t.Time)), &t.ID)
+	v := uint64(t.Time)
+	if v < 1<<56 {
+		return appendID(AppendVarint(b, v), &t.ID)
+	}
+	// Any time since 1970's first months takes all nine bytes, so spread it without a loop.
+	low := v&0x0fffffff | v&0x00fffffff0000000<<4
+	low = low&0x00003fff00003fff | low&0x0fffc0000fffc000<<2
+	low = low&0x007f007f007f007f | low&0x3f803f803f803f80<<1
+	return appendID(append(binary.LittleEndian.AppendUint64(b, low|0x8080808080808080), byte(v>>56)), &t.ID)
 }
