@@ -58,6 +58,8 @@ type Event struct {
 	// are the wildcard's.
 	Base hlc.Timestamp
 	Value
+	// Withheld is how many bytes of Value a read of Heads has left out.
+	Withheld int
 }
 
 // IsWildcard reports whether the event's key is an expression for many keys.

@@ -73,7 +73,7 @@ func (w *writer) countHistory(e *backends.Event, sign int64) {
 		c.erased++
 		return
 	}
-	c.bytes += int64(e.Size()) + eventOverhead
+	c.bytes += int64(e.Size()+e.Withheld) + eventOverhead
 	if !e.IsWildcard() {
 		c.log.add(e.Key)
 	}

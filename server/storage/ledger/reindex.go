@@ -172,7 +172,7 @@ func (l *Ledger) reindexRecords(at *reindexPlace) (done bool, err error) {
 func (l *Ledger) reindexHistory(record *backends.Event, at *reindexPlace) (whole bool, err error) {
 	var newest hlc.Timestamp
 	span := backends.Span{From: at.from.Time, To: hlc.MaxTime}
-	for e, err := range l.tx.History(record.Key, span, backends.OldestFirst, backends.Values) {
+	for e, err := range l.tx.History(record.Key, span, backends.OldestFirst, backends.Heads) {
 		if err != nil {
 			return false, err
 		}

@@ -1,0 +1,157 @@
+package spool
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/pebble"
+)
+
+// Merge passes events through the storage's merge rule and into this store, and
+// returns once they are on disk. It leaves out those that the storage refuses.
+type Merge func(ctx context.Context, events []backends.Event) error
+
+// follower is the goroutine that looks for a Watcher's changes.
+type follower struct {
+	stop context.CancelFunc
+	done sync.WaitGroup
+}
+
+func (f *follower) halt() {
+	if f.stop != nil {
+		f.stop()
+		f.done.Wait()
+	}
+}
+
+// Follow merges what only the storage can: the spool of an index that Open had
+// to replace, and what other programs have changed in the place. It goes on
+// looking for such changes until Close. Call it once, before serving.
+func (s *Store) Follow(ctx context.Context, merge Merge) error {
+	if err := s.mergeFormer(ctx, merge); err != nil {
+		return err
+	}
+	watcher, ok := s.remote.(Watcher)
+	if !ok || !s.uploads() {
+		return nil
+	}
+	var took time.Duration
+	look := func(ctx context.Context) bool {
+		started := time.Now()
+		err := s.adopt(ctx, watcher, merge)
+		if took = time.Since(started); err != nil && ctx.Err() == nil && s.progress().failure == nil {
+			s.log.Warn("the volume could not be searched for changes", "error", err)
+		}
+		return err == nil
+	}
+	if s.traits.Poll > 0 && s.progress().failure == nil {
+		look(ctx)
+	}
+	ctx, s.following.stop = context.WithCancel(s.alive)
+	s.following.done.Go(func() {
+		// Looking takes a twentieth of the time at most.
+		for wait := s.traits.Poll; ; wait = max(s.traits.Poll, firstRetry*10, 20*min(took, time.Minute)) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(wait):
+			}
+			if look(ctx) && s.traits.Poll == 0 {
+				return
+			}
+		}
+	})
+	return nil
+}
+
+func (s *Store) adopt(ctx context.Context, watcher Watcher, merge Merge) (err error) {
+	for more := true; more; {
+		var events []backends.Event
+		if events, more, err = s.changes(ctx, watcher); err == nil && len(events) > 0 {
+			if err = merge(ctx, events); err == nil {
+				err = s.Drain(ctx)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) changes(ctx context.Context, watcher Watcher) (events []backends.Event, more bool, err error) {
+	for interrupted := true; interrupted && err == nil; {
+		s.remoteWork.Lock()
+		err = s.withCatalog(func(c *Catalog) error {
+			// What half an upload has written would look like another program's work.
+			next, err := readProgress(c.local, nextSpace)
+			if interrupted = next.position > 0; err != nil || interrupted {
+				return err
+			}
+			if events, more, err = watcher.Changes(ctx, c); err != nil || len(events) == 0 || s.options.ReadOnly {
+				return err
+			}
+			// So would an unmounted folder, or the work of a new owner.
+			return s.lease.renew(ctx, s, false)
+		})
+		s.remoteWork.Unlock()
+		if interrupted && err == nil {
+			err = s.Drain(ctx)
+		}
+	}
+	return events, more, err
+}
+
+// mergeFormer merges what an outdated index had not uploaded, and removes it.
+func (s *Store) mergeFormer(ctx context.Context, merge Merge) error {
+	entries, err := os.ReadDir(s.options.Dir)
+	if err != nil || s.options.ReadOnly {
+		return err
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), formerPrefix) {
+			continue
+		}
+		dir := filepath.Join(s.options.Dir, entry.Name())
+		s.log.Info("merging writes that were spooled before another node took the volume over")
+		former, err := pebble.Open(dir, pebble.Options{Logger: s.log})
+		if err != nil {
+			return err
+		}
+		err = (&Store{local: former}).read(func(r backends.Reader) error { return replay(ctx, r, merge) })
+		if err := errors.Join(err, former.Close()); err != nil {
+			return err
+		}
+		if err := errors.Join(os.Rename(dir, s.path(trashFolder)), os.RemoveAll(s.path(trashFolder))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func replay(ctx context.Context, r backends.Reader, merge Merge) error {
+	for entry, err := range r.Index([]byte{chunkSpace}, []byte{chunkSpace + 1}) {
+		var events []backends.Event
+		if err == nil {
+			err = eachOperation(entry.Value, func(op *operation) bool {
+				if op.code&(opRecord|opHistory|opWildcard) != 0 && op.event.Base.IsZero() {
+					events = append(events, op.event)
+				}
+				return true
+			})
+		}
+		if err == nil {
+			err = merge(ctx, events)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

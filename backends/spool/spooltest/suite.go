@@ -1,0 +1,227 @@
+package spooltest
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/spool"
+	"github.com/varve-io/varve/backends/storetest"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// Run checks a remote. Each test gets a place of its own.
+func Run(t *testing.T, newPlace func(*testing.T) Place) {
+	t.Run("contract", func(t *testing.T) {
+		storetest.Run(t, storetest.Volume{Durable: true, New: func(t *testing.T) func() (backends.Store, error) {
+			place, options := newPlace(t), spool.Options{Storage: Storage(true), Dir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+			options.KeyExpr, options.StripPrefix = "**", ""
+			return func() (backends.Store, error) { return spool.Open(t.Context(), place.Remote(options.Storage), options) }
+		}})
+	})
+	for name, test := range map[string]func(*testing.T, Place){
+		"a script gives the local volumes' latest answers":  func(t *testing.T, p Place) { testScript(t, p, false) },
+		"a script gives the local volumes' history answers": func(t *testing.T, p Place) { testScript(t, p, true) },
+		"odd keys and bytes survive a rebuild":              testOddKeys,
+		"a view keeps what a later upload replaces":         testView,
+		"purged and expired values leave the place":         testRemoval,
+		"a place has one owner":                             testOwner,
+		"other settings are refused":                        testSettings,
+		"a read-only store shares the place":                testReadOnly,
+		"an outage loses nothing":                           testOutage,
+		"a spool outlives a takeover":                       testTakeover,
+		"destroying leaves an empty place":                  testDestroy,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newPlace(t))
+		})
+	}
+}
+
+// large is a value that does not stay on the local disk.
+func large(start string) string { return fmt.Sprintf("%-1000s", start) }
+
+func testOddKeys(t *testing.T, place Place) {
+	n := Start(t, place, Storage(false))
+	var events []backends.Event
+	for _, rest := range []string{
+		"..", "../../x", ".", "a", "a/b", "A", "A/B", "a\x00", `a"; DROP DATABASE x; --`, `a\`, "a b,c=d", "é", "e\u0301", "a\nb", "a+b%2F",
+		".varve/lease.json", "_x", "xl.meta", "a/xl.meta", "CON", "x.", strings.Repeat("y", 5000),
+	} {
+		events = append(events, Put(1, "s/"+rest, large(rest)+"\xff\n\"\\"))
+	}
+	n.Write(events...)
+	n.Rebuild()
+	n.Follow()
+	for _, want := range events {
+		got, err := n.Get(want.Key, backends.Values, new(backends.Scratch))
+		if err != nil || got == nil || string(got.Payload) != string(want.Payload) || got.Timestamp != want.Timestamp {
+			t.Errorf("%.40q came back as %.80v, %v", want.Key, got, err)
+		}
+	}
+}
+
+func testView(t *testing.T, place Place) {
+	n := Start(t, place, Storage(true))
+	n.Write(Put(1, "s/k", large("old")))
+	n.Drain()
+	view, err := n.Store.View()
+	Check(t, err)
+	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", large("new")))
+	drained := make(chan error, 1)
+	go func() { drained <- n.Store.Drain(t.Context()) }()
+	select {
+	case <-drained:
+		t.Fatal("the upload did not wait for the view")
+	case <-time.After(300 * time.Millisecond):
+	}
+	records, err := view.Records(backends.Values)
+	Check(t, err)
+	if e := records.Find("s/k"); e == nil || string(e.Payload) != large("old") {
+		t.Errorf("the view shows %.80v", e)
+	}
+	Check(t, errors.Join(records.Close(), view.Close()))
+	Check(t, <-drained)
+}
+
+func testRemoval(t *testing.T, place Place) {
+	n := NewNode(t, place, Storage(true))
+	n.Settings.MaxAge = time.Minute
+	Check(t, n.Open())
+	for i, events := range [][]backends.Event{
+		{Put(1, "s/p", "purged-1"), Put(1, "s/r", "expired-1"), Put(1, "s/q", "quiet-value")},
+		{Put(2, "s/p", "purged-2"), Put(2, "s/r", "baseline-value")},
+		{Put(100, "s/r", "recent-value")},
+	} {
+		n.Write(events...)
+		if n.Drain(); !strings.Contains(place.Dump(), string(events[0].Payload)) {
+			t.Fatalf("batch %d is not in the place", i)
+		}
+	}
+	n.Write(Remove(backends.Purge, 101, "s/p"))
+	for worked := true; worked; {
+		var err error
+		worked, err = n.Maintain(Epoch + 120*hlc.Second)
+		Check(t, err)
+	}
+	n.Rebuild()
+	if dump := place.Dump(); strings.Contains(dump, "purged-") || strings.Contains(dump, "expired-") {
+		t.Errorf("the place still holds %q", dump)
+	}
+	n.Expect("s/**?_at=now(90s)", "[s/q=quiet-value s/r=baseline-value]")
+}
+
+func testOwner(t *testing.T, place Place) {
+	first, second := NewNode(t, place, Storage(false)), NewNode(t, place, Storage(false))
+	first.Options.LeaseTime = 6 * time.Second
+	Check(t, first.Open())
+	first.Write(Put(1, "s/k", "first"))
+	if err := second.Open(); !errors.Is(err, spool.ErrOwned) {
+		t.Fatalf("a second owner got %v", err)
+	}
+	first.Close()
+	Check(t, second.Open())
+	second.Write(Put(2, "s/other", "second"))
+	second.Close()
+	Check(t, first.Open())
+	first.Expect("s/**", "[s/k=first s/other=second]")
+}
+
+func testSettings(t *testing.T, place Place) {
+	n := Start(t, place, Storage(true))
+	n.Write(Put(1, "s/k", "v"))
+	n.Close()
+	renamed := Storage(true)
+	renamed.StripPrefix = ""
+	for text, storage := range map[string]spool.Storage{"strip_prefix": renamed, "history": Storage(false)} {
+		for _, dir := range []string{n.Options.Dir, t.TempDir()} {
+			other := NewNode(t, place, storage)
+			if other.Options.Dir = dir; !strings.Contains(fmt.Sprint(other.Open()), text) {
+				t.Errorf("a change of %s was not refused", text)
+			}
+		}
+	}
+	remote := place.Remote(Storage(true))
+	_, version, err := remote.ReadLease(t.Context())
+	Check(t, errors.Join(err, remote.WriteLease(t.Context(), []byte(`{"format":2}`), version)))
+	if err := n.Open(); !strings.Contains(fmt.Sprint(err), "newer varve") {
+		t.Errorf("a newer format gave %v", err)
+	}
+}
+
+func testReadOnly(t *testing.T, place Place) {
+	owner := Start(t, place, Storage(true))
+	owner.Write(Put(1, "s/k", "1"), Put(2, "s/k", large("2")))
+	owner.Drain()
+	storage := Storage(true)
+	storage.ReadOnly = true
+	reader := Start(t, place, storage)
+	reader.Expect("s/k?_time=[..]", owner.List("s/k?_time=[..]"))
+	reader.Close()
+	owner.Write(Put(3, "s/k", "3"))
+	owner.Drain()
+	Check(t, reader.Open())
+	reader.Expect("s/k", "[s/k=3]")
+}
+
+func testOutage(t *testing.T, place Place) {
+	if place.Cut == nil {
+		return // a folder has no service
+	}
+	n := Start(t, place, Storage(true))
+	n.Write(Put(1, "s/k", "1"))
+	n.Drain()
+	place.Cut()
+	n.Write(Put(2, "s/k", "2"), Put(0, "s/k", "0"))
+	n.Close()
+	Check(t, n.Open())
+	n.Expect("s/k", "[s/k=2]")
+	if _, err := Ask(n.Ledger, "s/k?_time=[..]"); !errors.Is(err, backends.ErrUnavailable) {
+		t.Errorf("history that cannot be reached gave %v", err)
+	}
+	if status := n.Store.Status(); status.PendingEvents == 0 || status.LagSeconds <= 0 || status.Error == "" {
+		t.Errorf("the status is %+v", status)
+	}
+	if err := NewNode(t, place, Storage(true)).Open(); !errors.Is(err, backends.ErrUnavailable) {
+		t.Errorf("an empty disk gave %v", err)
+	}
+	place.Heal()
+	testkit.EventuallyEqual(t, 0, func() uint64 { return n.Store.Status().PendingEvents })
+	n.Rebuild()
+	n.Expect("s/k?_time=[..]", "[s/k=0 s/k=1 s/k=2]")
+}
+
+func testTakeover(t *testing.T, place Place) {
+	if place.Cut == nil {
+		return // a folder has no service
+	}
+	first, second := NewNode(t, place, Storage(false)), NewNode(t, place, Storage(false))
+	first.Options.LeaseTime = time.Second
+	Check(t, first.Open())
+	place.Cut()
+	first.Write(Put(1, "s/a", "spooled"), Put(1, "s/b", "loses"))
+	first.Close()
+	place.Heal()
+	Check(t, second.Open())
+	second.Write(Remove(backends.Delete, 2, "s/b"), Put(2, "s/c", "second"))
+	second.Close()
+	Check(t, first.Open())
+	first.Follow()
+	first.Expect("s/**", "[s/a=spooled s/c=second]")
+}
+
+func testDestroy(t *testing.T, place Place) {
+	n := Start(t, place, Storage(true))
+	n.Write(Put(1, "s/k", "v"))
+	n.Drain()
+	n.Store.DestroyOnClose()
+	n.Close()
+	Check(t, n.Open())
+	n.Expect("s/**?_time=[..]", "[]")
+}
