@@ -1,0 +1,161 @@
+package fs_test
+
+import (
+	"errors"
+	iofs "io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/fs"
+	"github.com/varve-io/varve/backends/spool"
+	. "github.com/varve-io/varve/backends/spool/spooltest" //nolint:staticcheck // the suite's words read better bare
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// contents returns each file under dir by its name.
+func contents(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	Check(t, iofs.WalkDir(os.DirFS(dir), ".", func(name string, entry iofs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var body []byte
+			body, err = os.ReadFile(filepath.Join(dir, name))
+			files[name] = Unpacked(body)
+		}
+		if errors.Is(err, iofs.ErrNotExist) {
+			return nil // tidied away meanwhile
+		}
+		return err
+	}))
+	return files
+}
+
+func placeAt(t *testing.T, settings fs.Settings) Place {
+	return Place{
+		Remote: func(s spool.Storage) spool.Remote { return fs.New(settings, s) },
+		Dump: func() (all string) {
+			for _, body := range contents(t, settings.Dir) {
+				all += body
+			}
+			return all
+		},
+	}
+}
+
+func write(t *testing.T, dir, name, body string) {
+	path := filepath.Join(dir, name)
+	Check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+"#", []byte(body), 0o600), os.Rename(path+"#", path)))
+}
+
+func TestSuite(t *testing.T) {
+	Run(t, func(t *testing.T) Place {
+		parent := t.TempDir()
+		t.Cleanup(func() {
+			if entries, _ := os.ReadDir(parent); len(entries) > 1 {
+				t.Errorf("keys reached outside the folder: %v", entries)
+			}
+		})
+		return placeAt(t, fs.Settings{Dir: filepath.Join(parent, "files")})
+	})
+}
+
+func TestValuesAreFiles(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	n.Write(Put(1, "s", "root"), Put(1, "s/a/b", "ab"), Put(1, "s/c", "c"), Put(1, "s/gone/x", "x"))
+	n.Drain()
+	n.Write(Put(2, "s/a", "a"), Put(2, "s/c/d", "cd"), Remove(backends.Delete, 2, "s/gone/x"))
+	n.Drain()
+	files := contents(t, dir)
+	for name, want := range map[string]string{"@root": "root", "a/b": "ab", "a.##z": "a", "c": "c", "c.##d/d": "cd"} {
+		if files[name] != want {
+			t.Errorf("%s holds %q, want %q", name, files[name], want)
+		}
+	}
+	if _, err := os.Stat(filepath.Join(dir, "gone")); !errors.Is(err, iofs.ErrNotExist) {
+		t.Errorf("the folder of a deleted key gave %v", err)
+	}
+}
+
+func TestAPlainFolderOpensInPlaceAndIsFollowed(t *testing.T) {
+	for _, mode := range []struct{ history, readOnly bool }{{}, {history: true}, {readOnly: true}} {
+		dir, storage := t.TempDir(), Storage(mode.history)
+		storage.ReadOnly = mode.readOnly
+		for name, body := range map[string]string{"@root": "r", "a.##z": "a", "a/b.json": "{}", "big": strings.Repeat("b", 9000), "not?a key": "x"} {
+			write(t, dir, name, body)
+		}
+		before, err := os.Stat(filepath.Join(dir, "big"))
+		Check(t, err)
+		n := Start(t, placeAt(t, fs.Settings{Dir: dir, GuessTypes: true}), storage)
+		n.Follow()
+		n.Expect("s/**", "[s=r s/a=a s/a/b.json={} s/big=bbbbbbbbbbbbbbbbbbbb]")
+		if e, _ := n.Get("s/a/b.json", backends.Values, new(backends.Scratch)); storage.FormatEncoding(e.Encoding) != "application/json" {
+			t.Errorf("a .json file has the encoding %v", e.Encoding)
+		}
+		n.Drain()
+		if after, err := os.Stat(filepath.Join(dir, "big")); err != nil || !os.SameFile(before, after) {
+			t.Errorf("%+v: opening replaced a file (%v)", mode, err)
+		}
+
+		write(t, dir, "big", "edited")
+		write(t, dir, "new", "added")
+		Check(t, errors.Join(os.Chtimes(filepath.Join(dir, "big"), time.Time{}, time.Unix(1e9, 0)), os.Remove(filepath.Join(dir, "a.##z"))))
+		want := "[s=r s/a/b.json={} s/big=edited s/new=added]"
+		testkit.EventuallyEqual(t, want, func() string { return n.List("s/**") })
+		if n.Rebuild(); mode.history {
+			n.Expect("s/big?_time=[..]", "[s/big=bbbbbbbbbbbbbbbbbbbb s/big=edited]")
+		}
+		n.Expect("s/**", want)
+		if _, err := os.Stat(filepath.Join(dir, ".varve")); (err != nil) != mode.readOnly {
+			t.Errorf("%+v: varve's own folder gave %v", mode, err)
+		}
+	}
+}
+
+func TestLinksAreFollowedOnlyWhenAsked(t *testing.T) {
+	for follow, want := range map[bool]string{false: "[s/link/put=v]", true: "[s/file=outside s/link/kept=outside s/link/put=v]"} {
+		dir, outside := t.TempDir(), t.TempDir()
+		write(t, outside, "kept", "outside")
+		Check(t, errors.Join(os.Symlink(outside, filepath.Join(dir, "link")), os.Symlink(filepath.Join(outside, "kept"), filepath.Join(dir, "file")),
+			os.Symlink(dir, filepath.Join(dir, "loop"))))
+		n := Start(t, placeAt(t, fs.Settings{Dir: dir, FollowLinks: follow}), Storage(false))
+		n.Write(Put(1, "s/link/put", "v"))
+		n.Rebuild()
+		if n.Expect("s/**", want); !follow && len(contents(t, outside)) != 1 {
+			t.Errorf("a put went through a link: %v", contents(t, outside))
+		}
+	}
+}
+
+func TestAnEmptiedFolderIsNotTakenForDeletes(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	n.Write(Put(1, "s/k", "v"))
+	n.Close()
+	Check(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
+	if err := n.Open(); err == nil || !strings.Contains(err.Error(), "emptied") {
+		t.Fatalf("an emptied folder gave %v", err)
+	}
+}
+
+func TestDamageIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(true))
+	n.Write(Put(1, "s/k", strings.Repeat("old", 10)), Put(2, "s/k", "new"))
+	n.Close()
+	segments, _ := filepath.Glob(filepath.Join(dir, ".varve/history/*"))
+	body, err := os.ReadFile(segments[0])
+	Check(t, err)
+	body[20] ^= 1
+	Check(t, errors.Join(os.WriteFile(segments[0], body, 0o600), n.Open()))
+	if _, err := Ask(n.Ledger, "s/k?_time=[..]"); !errors.Is(err, backends.ErrCorrupt) || !strings.Contains(err.Error(), ".seg") {
+		t.Errorf("a damaged segment gave %v", err)
+	}
+	// It must not hold up later uploads, which would merge it.
+	n.Write(Put(3, "s/k", "3"), Put(4, "s/k", "4"))
+	n.Drain()
+	n.Expect("s/k?_time=[now(3s)..]", "[s/k=3 s/k=4]")
+}

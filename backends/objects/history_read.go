@@ -1,0 +1,106 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/spool"
+)
+
+// frame reads and unpacks one frame of a segment.
+func (a *Archive) frame(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	_, packed, err := a.bucket.Get(ctx, name, offset, length)
+	if errors.Is(err, ErrNotFound) {
+		err = fmt.Errorf("%s: %w", name, spool.ErrMoved)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return unpack(name, packed)
+}
+
+func (a *Archive) runsOf(ctx context.Context, s *segment) ([]run, error) {
+	name := s.name()
+	p, err := a.cache.get(partName{name, s.index}, func() (part, error) {
+		index, err := a.frame(ctx, name, s.index, s.end-s.index)
+		if err != nil {
+			return part{}, err
+		}
+		runs, err := s.decodeIndex(index)
+		return part{runs: runs, size: cap(index) + cap(runs)*int(unsafe.Sizeof(run{}))}, err
+	})
+	return p.runs, err
+}
+
+// wanted is the heads, oldest first, whose values one segment holds.
+type wanted struct {
+	segment
+	heads []*spool.Head
+}
+
+// FetchHistory implements spool.Remote.
+func (a *Archive) FetchHistory(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
+	var all []*wanted
+	var current *wanted
+	byPosition := map[uint64]*wanted{}
+	for _, h := range heads {
+		if current == nil || h.Position < current.first || h.Position > current.last {
+			var s segment
+			for _, value := range c.Scan(segmentSpace, positionText(h.Position)) {
+				s = decodeSegment(c, value)
+				break
+			}
+			if s.end == 0 || h.Position < s.first || c.Err() != nil {
+				return lacks("the archive", h)
+			}
+			if current = byPosition[s.last]; current == nil {
+				current = &wanted{segment: s}
+				byPosition[s.last], all = current, append(all, current)
+			}
+		}
+		current.heads = append(current.heads, h)
+	}
+	return each(ctx, all, a.fetchFrom)
+}
+
+func lacks(where string, h *spool.Head) error {
+	return fmt.Errorf("%w: %s lacks %q at %s", backends.ErrCorrupt, where, h.Key, h.Timestamp)
+}
+
+func (a *Archive) fetchFrom(ctx context.Context, w *wanted) error {
+	runs, err := a.runsOf(ctx, &w.segment)
+	if err != nil {
+		return err
+	}
+	name := w.name()
+	for heads := w.heads; len(heads) > 0; {
+		first := heads[0]
+		if runs = runsFrom(runs, first.Key, first.Timestamp); len(runs) == 0 || runs[0].key != first.Key {
+			return lacks(name, first)
+		}
+		r := &runs[0]
+		p, err := a.cache.get(partName{name, r.offset}, func() (part, error) {
+			block, err := a.frame(ctx, name, r.offset, r.length)
+			return part{block: block, size: cap(block)}, err
+		})
+		if err != nil {
+			return err
+		}
+		if err := r.eachEvent(p.block, func(e *backends.Event) bool {
+			if e.Timestamp == heads[0].Timestamp && e.Kind == heads[0].Kind {
+				// A copy, so that a page of small values does not pin a block for each.
+				heads[0].Value, heads = new(backends.Event{Value: e.Value}).Clone().Value, heads[1:]
+			}
+			return len(heads) > 0
+		}); err != nil {
+			return err
+		}
+		if len(heads) > 0 && heads[0] == first {
+			return lacks(name, first)
+		}
+	}
+	return nil
+}
