@@ -36,6 +36,9 @@ func (s *Server) Status() status.Node {
 
 func (r *running) status() status.Storage {
 	report := status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.replica != nil}
+	if r.spool != nil {
+		report.Spool = new(r.spool.Status())
+	}
 	if r.replica != nil {
 		report.Replication = new(r.replica.Status())
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/storage"
@@ -23,6 +24,7 @@ type running struct {
 	// services are closed before the storage, the last first.
 	services []io.Closer
 	replica  *replica.Replica // nil without replication
+	spool    *spool.Store     // nil unless the volume has one
 }
 
 func (s *Server) running() []*running { return *s.storages.Load() }
@@ -41,6 +43,7 @@ func (s *Server) start(settings config.Storage) (*running, error) {
 	settings.Volatile = settings.Volume.Backend == "memory"
 	store, err := openers[settings.Volume.Backend].open(&settings, s.log.With("storage", settings.Name))
 	if err == nil {
+		r.spool, _ = store.(*spool.Store)
 		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
 	}
 	if err != nil {
@@ -56,6 +59,9 @@ func (s *Server) start(settings config.Storage) (*running, error) {
 
 // attach puts a storage on the network.
 func (s *Server) attach(r *running) error {
+	if err := s.follow(r); err != nil {
+		return err
+	}
 	host, err := s.quorums.Host(r.Storage)
 	if err != nil {
 		return err
@@ -81,6 +87,9 @@ func (r *running) stop() error {
 
 // retire stops a storage for good, as its on_closure says.
 func (r *running) retire() error {
+	if r.spool != nil && r.settings.Volume.Destroy {
+		r.spool.DestroyOnClose()
+	}
 	err := r.stop()
 	if err == nil && r.settings.Volume.Destroy {
 		err = os.RemoveAll(r.settings.Volume.Dir)

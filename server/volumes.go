@@ -37,6 +37,10 @@ var openers = map[string]opener{
 		check: func(c *config.Storage) error { return bbolt.Check(c.Volume.Dir) },
 		open:  func(c *config.Storage, _ *slog.Logger) (backends.Store, error) { return bbolt.Open(c.Volume.Dir) },
 	},
+	"fs":        spooled("fs", filesRemote),
+	"influxdb":  spooled("influxdb", influxRemote),
+	"influxdb2": spooled("influxdb", influxRemote),
+	"s3":        spooled("s3", s3Remote),
 }
 
 func checkVolumes(storages []config.Storage) error {

@@ -105,6 +105,13 @@ func printStorageDetails(w io.Writer, s *status.Storage) {
 	if s.LastError != "" {
 		row(w, s.Name+": last error: "+s.LastError)
 	}
+	if spool := s.Spool; spool != nil {
+		row(w, fmt.Sprintf("%s: %s lags by %.1f s, with %s changes (%s) in the spool",
+			s.Name, spool.Place, spool.LagSeconds, humanize.Comma(int64(spool.PendingEvents)), humanize.Bytes(spool.PendingBytes)))
+		if spool.Error != "" {
+			row(w, s.Name+": "+spool.Error)
+		}
+	}
 	printReplication(w, s)
 }
 

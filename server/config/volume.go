@@ -45,6 +45,11 @@ var backends = map[string]backend{
 	"pebble":  {volume: readVolumeDir, storage: readLocalStorage},
 	"bbolt":   {volume: readVolumeDir, storage: readLocalStorage},
 	"rocksdb": {volume: noVolumeKeys, storage: readRocksDBStorage},
+
+	"fs":        {volume: noVolumeKeys, storage: readFilesStorage},
+	"influxdb":  influxBackend(false),
+	"influxdb2": influxBackend(true),
+	"s3":        {volume: readS3Volume, storage: readS3Storage},
 }
 
 type volumeEntry struct {

@@ -80,6 +80,12 @@ func (m metrics) storage(s *Storage) {
 	m.counter("storage_syncs", "Syncs of the volume.", s.Syncs)
 	m.counter("storage_queries", "Queries received.", s.Queries)
 	m.counter("storage_failed_queries", "Queries answered with an error.", s.FailedQueries)
+	if spool := s.Spool; spool != nil {
+		m.gauge("storage_spool_events", "Changes that wait in the spool for the volume.", float64(spool.PendingEvents))
+		m.gauge("storage_spool_bytes", "Size of the spool.", float64(spool.PendingBytes))
+		m.gauge("storage_spool_lag_seconds", "Age of the oldest change in the spool.", spool.LagSeconds)
+		m.counter("storage_spool_failures", "Attempts to reach the volume that failed.", spool.Failures)
+	}
 	if s.Replication != nil {
 		m.replication(s.Replication)
 	}

@@ -5,6 +5,7 @@ package status
 import (
 	"time"
 
+	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/rest"
@@ -42,4 +43,5 @@ type Storage struct {
 	Volume      string          `json:"volume"`
 	Replicated  bool            `json:"replicated"`
 	Replication *replica.Status `json:"replication,omitempty"`
+	Spool       *spool.Status   `json:"spool,omitempty"`
 }
