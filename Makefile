@@ -132,7 +132,10 @@ $(TOOLS)/peer/libzenoh_backend_s3.so: | peer
 bench: bench-tools
 	go run ./bench -keep $(TOOLS)/bench.json -page docs/benchmarks.md $(BENCH)
 
-bench-tools: tools peer peer-services $(call stamp,nats-$(NATS))
+bench-tools: tools peer peer-services $(call stamp,nats-$(NATS)) $(TOOLS)/peer/etcd
+
+$(TOOLS)/peer/etcd: bench/etcd/main.go bench/etcd/go.mod
+	cd bench/etcd && go build -o $@ .
 
 $(call stamp,nats-$(NATS)):
 	GOBIN=$(TOOLS)/bin go install github.com/nats-io/nats-server/v2@v$(NATS)

@@ -118,3 +118,25 @@ func TestPurgeReachesAReplicaThatWasAway(t *testing.T) {
 		return err
 	})
 }
+
+// The links to the silent replica fill up, since every write is sent to it too.
+func TestWritesGoOnPastASilentReplica(t *testing.T) {
+	m := startMesh(t, 3)
+	m.around(2, (*rig.Relay).Stall)
+	c, value := connect(t, m.nodes[0].Endpoint, testkit.Patience), strings.Repeat("x", 64<<10)
+	var writers sync.WaitGroup
+	for writer := range 16 {
+		writers.Go(func() {
+			for i := range 32 {
+				if _, err := c.Put(t.Context(), fmt.Sprint("r/", writer, "/", i), []byte(value), 2); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	writers.Wait()
+	if values, err := read(t, c, "r/**?_complete=2"); len(values) != 16*32 {
+		t.Errorf("read %d values, with error %v", len(values), err)
+	}
+}

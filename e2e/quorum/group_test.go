@@ -3,6 +3,8 @@ package quorum_test
 
 import (
 	"fmt"
+	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +19,8 @@ import (
 var archive = testkit.Storage("r", "r/**", testkit.Config{
 	"volume": "pebble", "complete": true, "history": "all", "replication": testkit.Config{},
 })
+
+var member = regexp.MustCompile(`"standing":\s*"member"`)
 
 // mesh is replicas that are each linked to every other, through a relay.
 type mesh struct {
@@ -40,6 +44,12 @@ func startMesh(t *testing.T, size int) *mesh {
 		m.nodes = append(m.nodes, testkit.StartVarve(t, archive, testkit.Connect(endpoints...)))
 	}
 	for _, n := range m.nodes {
+		testkit.Eventually(t, func() error {
+			if _, status := n.HTTP(http.MethodGet, "/@varve/status", ""); len(member.FindAllString(status, -1)) < size {
+				return fmt.Errorf("the group has not formed: %s", status)
+			}
+			return nil
+		})
 		awaitQuorum(t, n, size)
 	}
 	return m

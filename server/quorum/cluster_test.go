@@ -134,7 +134,7 @@ func (n *node) storeOn(volume backends.Store, config storage.Config) *store {
 	announcement := must(replica.Announce(n.session, s.Storage))
 	n.t.Cleanup(func() {
 		_ = announcement.Close() // the test may have closed the node
-		check(n.t, errors.Join(host.Close(), s.Storage.Close()))
+		check(n.t, errors.Join(host.Close(), s.Close()))
 	})
 	return s
 }
