@@ -137,9 +137,9 @@ func (r *Roster) Advance(now hlc.Time, maxAge time.Duration, limit hlc.Time) {
 		r.informed = max(r.informed, mine)
 	}
 	upTo := min(mine, common, limit).Add(-maxAge)
-	// A replica that is alone may be a wiped disk that has yet to meet its
-	// group, and would refuse the group's older values once it has a horizon.
-	if maxAge == 0 || upTo <= r.Collected || standing == Alone && upTo <= r.Self.Born {
+	// A young replica or group may have yet to meet an older one, whose values it
+	// would refuse once it has a horizon.
+	if maxAge == 0 || upTo <= max(r.Collected, r.Self.Born, r.Group.Time) {
 		return
 	}
 	r.Collected = upTo

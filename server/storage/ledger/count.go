@@ -42,12 +42,12 @@ func (w *writer) setRecord(old, next *backends.Event) {
 func (w *writer) countRecord(old, next *backends.Event) {
 	var logged [2]*change
 	for i, set := range [...]Set{Current, View} {
-		if old != nil && set.holds(old) {
+		if old != nil {
 			logged[i] = w.count(set, old, -1)
 		}
 	}
 	for _, set := range [...]Set{Current, View} {
-		if next != nil && set.holds(next) {
+		if next != nil {
 			if c := w.count(set, next, 1); c != logged[0] && c != logged[1] {
 				c.log.add(next.Key)
 			}

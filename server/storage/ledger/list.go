@@ -43,8 +43,12 @@ func (s *Snapshot) Events(set Set, span backends.Span, detail backends.Detail) i
 		if err != nil || span.From > span.To || set == History && !s.ledger.settings.History {
 			return err
 		}
+		horizons, err := s.Horizons()
+		if err != nil {
+			return err
+		}
 		for e, err := range s.Wildcards(span, detail) {
-			if err == nil && set.holdsWildcard(e.Kind, e.Timestamp, s.ledger.wildcards.Newest(e.Key, hlc.MaxTime)) {
+			if err == nil && set.holdsWildcard(e.Kind, e.Timestamp, s.ledger.wildcards.Newest(e.Key, hlc.MaxTime), horizons.Tombstones) {
 				err = emit(e)
 			}
 			if err != nil {
@@ -125,7 +129,7 @@ func (s *Snapshot) emitMembers(set Set, keys []string, span backends.Span, detai
 		return err
 	}
 	for _, key := range keys {
-		if record := records.Find(key); record != nil && set.holds(record) && span.Contains(set.time(record)) {
+		if record := records.Find(key); record != nil && span.Contains(set.time(record)) {
 			if err = emit(record); err != nil {
 				break
 			}

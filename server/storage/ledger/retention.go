@@ -133,11 +133,15 @@ func (l *Ledger) moveHorizons(h backends.Horizons) error {
 		return err
 	}
 	var dropped []merge.Mark
+	collected := map[string]bool{} // expressions with an event that leaves the sets
 	for e, err := range l.tx.Wildcards(backends.Span{To: max(h.History, h.Expiry, h.Tombstones) - 1}, backends.Heads) {
 		if err != nil {
 			return err
 		}
 		at := e.Timestamp.Time
+		if l.horizons.Load().Tombstones <= at && at < h.Tombstones {
+			collected[strings.Clone(e.Key)] = true
+		}
 		// With history, an expression's last event below the horizon is part of
 		// the state at the horizon.
 		if at < h.Expiry || !l.settings.History ||
@@ -145,7 +149,13 @@ func (l *Ledger) moveHorizons(h backends.Horizons) error {
 			dropped = append(dropped, merge.Mark{Key: strings.Clone(e.Key), Kind: e.Kind, Timestamp: e.Timestamp})
 		}
 	}
+	for expr := range collected {
+		l.countWildcards(expr, -1)
+	}
 	l.horizons.Store(&h)
+	for expr := range collected {
+		l.countWildcards(expr, 1)
+	}
 	for _, mark := range dropped {
 		l.dropWildcard(mark)
 	}

@@ -17,7 +17,7 @@ type Set uint8
 const (
 	// Current holds each key's own newest event, at its origin, and each
 	// expression's newest wildcard event of each kind. A put that a wildcard
-	// deleted is left out, since the wildcard is its tombstone.
+	// rewrote or deleted is still that put: it displaces older events elsewhere.
 	Current Set = iota
 	// History holds every event at or above the history horizon. It is empty
 	// if the storage keeps no history.
@@ -40,11 +40,6 @@ func (s *Sum) add(other Sum) {
 	s.Count += other.Count
 }
 
-// holds reports whether a record is in the set, which is Current or View.
-func (set Set) holds(record *backends.Event) bool {
-	return set == View || record.Kind == backends.Put || record.Base.IsZero()
-}
-
 // time returns the time at which the set files e.
 func (set Set) time(e *backends.Event) hlc.Time {
 	if set == Current {
@@ -56,7 +51,9 @@ func (set Set) time(e *backends.Event) hlc.Time {
 // Fingerprint hashes e's key, origin and kind for Current or History.
 func (set Set) Fingerprint(e *backends.Event) uint64 {
 	kind := e.Kind
-	if set == Current && kind == backends.Purge && !e.IsWildcard() {
+	if !e.Base.IsZero() {
+		kind = backends.Put
+	} else if set == Current && kind == backends.Purge && !e.IsWildcard() {
 		kind = backends.Delete // they leave the same state, and zenohd has only one
 	}
 	var stack [256]byte
@@ -76,8 +73,11 @@ func (l *Ledger) ViewFingerprint(e *backends.Event) uint64 {
 type newestMarks = [backends.Purge + 1]hlc.Timestamp
 
 // holdsWildcard reports whether the set holds the wildcard event of this kind
-// and timestamp, given the newest on its expression.
-func (set Set) holdsWildcard(kind backends.Kind, t hlc.Timestamp, newest newestMarks) bool {
+// and timestamp, given the newest on its expression and the tombstone horizon.
+func (set Set) holdsWildcard(kind backends.Kind, t hlc.Timestamp, newest newestMarks, collected hlc.Time) bool {
+	if t.Time < collected {
+		return false // only a history still has it, for the state at its horizon
+	}
 	if set == View && kind == backends.Purge && !newest[backends.Delete].IsZero() {
 		return false // a delete that outlived a purge is the newer one
 	}

@@ -84,7 +84,7 @@ func (l *Ledger) countWildcards(expr string, sign int64) {
 	newest := l.wildcards.Newest(expr, hlc.MaxTime)
 	for kind, t := range newest {
 		for _, set := range [...]Set{Current, View} {
-			if !t.IsZero() && set.holdsWildcard(backends.Kind(kind), t, newest) {
+			if !t.IsZero() && set.holdsWildcard(backends.Kind(kind), t, newest, l.horizons.Load().Tombstones) {
 				l.count(set, &backends.Event{Key: expr, Kind: backends.Kind(kind), Timestamp: t}, sign)
 			}
 		}

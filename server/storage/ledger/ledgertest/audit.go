@@ -60,9 +60,8 @@ func (a *auditor) fold(sum *ledger.Sum, set ledger.Set, e *backends.Event) {
 func (a *auditor) addData(s *ledger.Snapshot) error {
 	kept := backends.Span{From: a.ledger.Horizons().History, To: hlc.MaxTime}
 	return each(s.Scan(a.ledger.Settings().KeyExpr, "", backends.Heads), func(record *backends.Event) error {
-		if a.add(ledger.View, record); record.Kind == backends.Put || record.Base.IsZero() {
-			a.add(ledger.Current, record)
-		}
+		a.add(ledger.View, record)
+		a.add(ledger.Current, record)
 		return each(s.History(record.Key, kept, backends.OldestFirst, backends.Heads), func(e *backends.Event) error {
 			a.add(ledger.History, e)
 			return nil
