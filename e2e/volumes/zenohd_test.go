@@ -1,0 +1,44 @@
+//go:build peer
+
+package volumes
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+func TestWhatZenohdWroteOpensInPlace(t *testing.T) {
+	on(t, "influxdb s3", func(t *testing.T, site *site) {
+		testkit.Tool(t, "peer/libzenoh_backend_"+site.name+".so", "peer-services")
+		zenohd := testkit.StartZenohd(t, site.storage())
+		client := testkit.StockClient(t, zenohd.Endpoint)
+		client.Put("s/gone", "x")
+		client.Delete("s/gone")
+		client.Put("s/x/y", "1")
+		client.Put("s/x/y", "2")
+		client.Put("s", "root")
+		client.Send(testkit.Sample{Key: "s/bytes", Payload: []byte{0, 0xff}, Encoding: "image/png;schema"},
+			testkit.Sample{Key: "s/text", Payload: []byte("a \"b\"\n\\ é"), Encoding: "text/plain"})
+		testkit.EventuallyEqual(t, 1, func() int { return len(client.Get("s/text")) })
+		selectors := []string{"s", "s/x/y", "s/x/y?_time=[..]", "s/bytes", "s/text", "s/gone"}
+		samples := func() (all []testkit.Sample) {
+			for _, selector := range selectors {
+				for _, reply := range ask(client, selector) {
+					reply.QoS = testkit.QoS{}
+					all = append(all, reply.Sample)
+				}
+			}
+			return all
+		}
+		want := samples()
+		zenohd.Kill()
+
+		server := testkit.StartVarve(t, site.storage())
+		client = testkit.StockClient(t, server.Endpoint)
+		if got := samples(); len(got) < 5 || !reflect.DeepEqual(got, want) {
+			t.Errorf("varve has %#v\nzenohd had %#v", got, want)
+		}
+	})
+}
