@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/varve-io/varve/backends"
@@ -32,12 +33,18 @@ func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.
 		return record == nil || expr < from || yield(record, nil)
 	}
 	chunks := strings.Split(expr, "/")
+	last := chunks[len(chunks)-1]
+	onePerParent := !keyexpr.IsWild(last) && !slices.Contains(chunks, "**")
 	for record := records.Seek(max(from, strings.TrimSuffix(literalHead(expr), "/"))); record != nil; {
 		if keyexpr.Intersects(expr, record.Key) {
 			if !yield(record, nil) {
 				return false
 			}
-			record = records.Next()
+			if onePerParent {
+				record = records.Seek(record.Key[:len(record.Key)-len(last)-1] + pastSlash)
+			} else {
+				record = records.Next()
+			}
 			continue
 		}
 		switch next, more := skip(chunks, record.Key); {
