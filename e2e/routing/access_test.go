@@ -90,6 +90,29 @@ func TestAlignmentTakesNothingPastADenial(t *testing.T) {
 	}
 }
 
+func TestReplicasConvergeUnderDefaultDeny(t *testing.T) {
+	t.Parallel()
+	common := []string{"put", "query", "reply", "declare_subscriber", "declare_queryable"}
+	access := config{"access_control": config{
+		"enabled": true, "default_permission": "deny",
+		"rules": []config{
+			{"id": "data", "permission": "allow", "key_exprs": []string{"s/**"}, "messages": append(common, "delete")},
+			{"id": "replicate", "permission": "allow", "key_exprs": []string{"@varve/**", "@zid/**", "@-digest/**"}, "messages": append(common, "liveliness_token")},
+		},
+		"subjects": []config{{"id": "anyone"}, {"id": "replicas", "zids": []string{"b1", "b2"}}},
+		"policies": []config{{"subjects": []string{"anyone"}, "rules": []string{"data"}}, {"subjects": []string{"replicas"}, "rules": []string{"data", "replicate"}}},
+	}}
+	storage := testkit.Storage("s", "s/**", replicated)
+	first := testkit.StartVarve(t, access, storage, config{"id": "b1"})
+	if result := first.CLI("put", "s/1", "early"); result.Code != 0 {
+		t.Fatalf("%+v", result)
+	}
+	reader := testkit.StockClient(t, testkit.StartVarve(t, access, storage, config{"id": "b2"}, testkit.Connect(first.Endpoint)).Endpoint)
+	for _, selector := range []string{"s/**", "s/**?_complete=2"} {
+		testkit.EventuallyEqual(t, []string{"s/1=early"}, func() []string { return reader.List(selector) })
+	}
+}
+
 func TestFiltersFromAFile(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release testkit.Release) {
 		puts := []string{"put"}

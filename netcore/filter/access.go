@@ -105,7 +105,8 @@ func (r *Rights) allows(flow Flow, kind Message, key string, whole bool) bool {
 		if applies(rules, false, flow, kind, key, denies) {
 			continue
 		}
-		if r.defaultAllow && !(IsReplication(key) && guardsData(rules)) || applies(rules, true, flow, kind, key, keyexpr.Includes) {
+		needsRule := !r.defaultAllow || IsReplication(key) && guardsData(rules)
+		if !needsRule || applies(rules, true, flow, kind, key, keyexpr.Includes) {
 			return true
 		}
 	}

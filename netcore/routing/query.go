@@ -16,7 +16,7 @@ import (
 // Reasons why a query takes no more replies.
 var (
 	// ErrTimeout has the text that every Zenoh node sends for a timeout.
-	ErrTimeout   = errors.New("Timeout") //nolint:staticcheck // fixed by the protocol
+	ErrTimeout   = errors.New("Timeout")
 	ErrAskerGone = errors.New("the asker is no longer listening")
 	ErrFinished  = errors.New("the query is finished")
 )

@@ -74,7 +74,8 @@ func (r *Router) linkStates(f *face, body []byte) error {
 	}
 	if f.role == attachedPeer {
 		r.notePeerLinks(f, entries)
-	} else if f.role == gateway {
+	}
+	if f.role == gateway {
 		r.markGreeted(f)
 	}
 	return err

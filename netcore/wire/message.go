@@ -187,6 +187,11 @@ func (c *chain) routing(b []byte, q QoS, node uint16) []byte {
 
 // routing reads a chain in which only the QoS and the node id matter.
 func (r *reader) routing(header byte) (q QoS, node uint16) {
+	// Most chains are a QoS alone.
+	if b := r.b[r.at:]; header&flagMore != 0 && len(b) > 1 && b[0] == extQoS && b[1] < 0x80 {
+		r.at += 2
+		return qosFromWire(uint64(b[1])), 0
+	}
 	for e := extensions(header); r.next(&e); {
 		switch e.id {
 		case extQoS:
