@@ -26,12 +26,12 @@ type database struct {
 	Place
 	settings *influxdb.Settings
 	url      string
-	t        *testing.T
+	t        testing.TB
 }
 
 var databases atomic.Int32
 
-func newDatabase(t *testing.T, server *rig.Service) *database {
+func newDatabase(t testing.TB, server *rig.Service) *database {
 	relay := testkit.StartRelay(t, server.Address)
 	d := &database{t: t, url: server.URL, settings: &influxdb.Settings{
 		URL: "http://" + relay.Address, Database: fmt.Sprint("db", databases.Add(1)), Create: true, Admin: admin, User: admin,
@@ -79,6 +79,8 @@ func TestInfluxDB(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(t, newDatabase(t, server)) })
 	}
 }
+
+func BenchmarkInfluxDB(b *testing.B) { Benchmark(b, newDatabase(b, testkit.StartInfluxDB(b)).Place) }
 
 func testGraphs(t *testing.T, d *database) {
 	n := Start(t, d.Place, Storage(true))

@@ -111,7 +111,10 @@ func (u *historyUpload) append(ctx context.Context, next segment) error {
 // erase rewrites s without the erased events, if it has any.
 func (u *historyUpload) erase(ctx context.Context, s *segment) error {
 	runs, err := u.runsOf(ctx, s)
-	if err != nil {
+	if errors.Is(err, spool.ErrMoved) {
+		u.retire(s) // someone has removed it, and with it all that was to go
+		return nil
+	} else if err != nil {
 		return err
 	}
 	some, all := false, true

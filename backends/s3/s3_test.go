@@ -25,12 +25,12 @@ type bucket struct {
 	Place
 	*sdk.Client
 	settings *s3.Settings
-	t        *testing.T
+	t        testing.TB
 }
 
 var buckets atomic.Int32
 
-func newBucket(t *testing.T, server *rig.Service) *bucket {
+func newBucket(t testing.TB, server *rig.Service) *bucket {
 	relay := testkit.StartRelay(t, server.Address)
 	b := &bucket{t: t, settings: &s3.Settings{
 		URL: "http://" + relay.Address, Bucket: fmt.Sprint("bucket-", buckets.Add(1)), AccessKey: rig.S3AccessKey, SecretKey: rig.S3SecretKey,
@@ -75,6 +75,8 @@ func TestS3(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(t, newBucket(t, server)) })
 	}
 }
+
+func BenchmarkS3(b *testing.B) { Benchmark(b, newBucket(b, testkit.StartS3(b)).Place) }
 
 func testObjects(t *testing.T, b *bucket) {
 	n := Start(t, b.Place, Storage(false))

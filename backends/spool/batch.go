@@ -117,13 +117,8 @@ func (b *batcher) change(c *Change, op *operation) {
 	case opErase:
 		x := op.erasure
 		c.History = slices.DeleteFunc(c.History, func(e *backends.Event) bool { return e.Timestamp.Before(x.Before) })
-		if earlier := c.Erasure; earlier != nil {
-			if earlier.First.Before(x.First) {
-				x.First = earlier.First
-			}
-			if x.Last.Before(earlier.Last) {
-				x.Last, x.Before = earlier.Last, earlier.Before
-			}
+		if c.Erasure != nil {
+			x.include(c.Erasure)
 		}
 		c.Erasure = &x
 	default:

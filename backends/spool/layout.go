@@ -18,6 +18,7 @@ const (
 	identitySpace = 'i' // → identity
 	largeSpace    = 'l' // → present once any record has not been inline
 	nextSpace     = 'n' // → the position at which the upload under way ends
+	laterSpace    = 'p' // key → an erasure that was put off
 	chunkSpace    = 's' // position → chunk
 	callerSpace   = 'u' // the caller's key → the caller's value
 )
@@ -160,7 +161,7 @@ func eachOperation(chunk []byte, visit func(*operation) bool) (err error) {
 		switch op.code {
 		case opDropRecord:
 		case opErase:
-			op.erasure = Erasure{in.Timestamp(), in.Timestamp(), in.Timestamp()}
+			op.erasure = readErasure(&in)
 		case opHorizons:
 			op.horizons = ReadHorizons(&in)
 		default:

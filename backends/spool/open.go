@@ -56,6 +56,7 @@ func Open(ctx context.Context, remote Remote, options Options) (*Store, error) {
 	if err := folder.Claim(vfs.Default, options.Dir, s.traits.Volume); err != nil {
 		return nil, err
 	}
+	s.putOff.Store(true)
 	id, err := s.openLocal()
 	if err == nil {
 		err = s.wrap(s.connect(ctx, id))

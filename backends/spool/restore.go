@@ -50,6 +50,9 @@ func (s *Store) restore(ctx context.Context, id identity, l *lease) error {
 	if r.events > 0 {
 		s.log.Info("rebuilt the index from the volume", "events", r.events)
 	}
+	if err := s.dropSuperseded(); err != nil {
+		return err
+	}
 	at := progress{position: r.Position}
 	id.Built = true
 	err := s.write(func(tx backends.Tx) {

@@ -34,6 +34,8 @@ type Store struct {
 	alive      context.Context
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
+	eraser     eraser
+	putOff     atomic.Bool // there may be erasures that were put off
 	following  follower
 	closed     atomic.Bool
 	doomed     bool

@@ -101,7 +101,7 @@ func (t *tx) DropRecord(key string) {
 
 func (t *tx) EditHistory(key string, edit backends.HistoryEdit) {
 	if edit.EraseBefore != noTimestamp {
-		t.err = errors.Join(t.err, t.spoolErasure(key, Erasure{Before: edit.EraseBefore}))
+		t.err = errors.Join(t.err, t.erase(key, &edit))
 	}
 	t.heads, t.add, t.pointers = t.heads[:0], t.add[:0], t.pointers[:0]
 	for _, e := range edit.Add {
@@ -115,29 +115,6 @@ func (t *tx) EditHistory(key string, edit backends.HistoryEdit) {
 	}
 	edit.Add = t.add
 	t.local.EditHistory(key, edit)
-}
-
-// spoolErasure notes which events go, if any do.
-func (t *tx) spoolErasure(key string, x Erasure) (err error) {
-	edge := func(order backends.Order) (found backends.Event, err error) {
-		for e, err := range t.local.History(key, backends.Span{To: x.Before.Time}, order, backends.Heads) {
-			if err != nil {
-				return found, err
-			}
-			if e.Timestamp.Before(x.Before) {
-				return *e, nil
-			}
-		}
-		return found, nil
-	}
-	first, err := edge(backends.OldestFirst)
-	if first.Timestamp.IsZero() {
-		return err
-	}
-	last, err := edge(backends.NewestFirst)
-	t.begin(opErase, key)
-	t.chunk = binenc.AppendTimestamp(binenc.AppendTimestamp(binenc.AppendTimestamp(t.chunk, first.Timestamp), last.Timestamp), x.Before)
-	return err
 }
 
 func (t *tx) AddWildcard(e *backends.Event) {

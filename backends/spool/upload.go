@@ -73,6 +73,15 @@ func (s *Store) step(ctx context.Context, hurry bool) error {
 	if err := s.lease.confirm(ctx, s); err != nil {
 		return err
 	}
+	if now := s.progress(); !hurry && now.end.events-now.done.events < batchEvents {
+		erasing, err := s.eraser.round(s)
+		if err != nil {
+			return err
+		}
+		if started := time.Now(); erasing {
+			defer func() { s.eraser.rest(time.Since(started)) }()
+		}
+	}
 	if now := s.progress(); now.end != now.done {
 		if err := s.uploadBatch(ctx, now); err != nil {
 			return err

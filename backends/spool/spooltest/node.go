@@ -44,12 +44,12 @@ type Node struct {
 	Options spool.Options
 	// Settings are the ledger's, apart from those that Options has too.
 	Settings ledger.Settings
-	t        *testing.T
+	t        testing.TB
 	place    Place
 }
 
 // NewNode prepares a node with an empty disk.
-func NewNode(t *testing.T, place Place, storage spool.Storage) *Node {
+func NewNode(t testing.TB, place Place, storage spool.Storage) *Node {
 	options := spool.Options{Storage: storage, Dir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	n := &Node{t: t, place: place, Options: options}
 	t.Cleanup(func() {
@@ -61,7 +61,7 @@ func NewNode(t *testing.T, place Place, storage spool.Storage) *Node {
 }
 
 // Start is NewNode and Open.
-func Start(t *testing.T, place Place, storage spool.Storage) *Node {
+func Start(t testing.TB, place Place, storage spool.Storage) *Node {
 	t.Helper()
 	n := NewNode(t, place, storage)
 	Check(t, n.Open())
@@ -119,6 +119,16 @@ func (n *Node) Write(events ...backends.Event) {
 	}
 	_, err := n.Apply(events)
 	Check(n.t, err)
+}
+
+// Maintain does all the work of retention that is due at now.
+func (n *Node) Maintain(now hlc.Time) {
+	n.t.Helper()
+	for worked := true; worked; {
+		var err error
+		worked, err = n.Ledger.Maintain(now)
+		Check(n.t, err)
+	}
 }
 
 // Drain waits for the uploads.

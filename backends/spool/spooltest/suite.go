@@ -105,15 +105,14 @@ func testRemoval(t *testing.T, place Place) {
 		}
 	}
 	n.Write(Remove(backends.Purge, 101, "s/p"))
-	for worked := true; worked; {
-		var err error
-		worked, err = n.Maintain(Epoch + 120*hlc.Second)
-		Check(t, err)
-	}
+	n.Maintain(Epoch + 120*hlc.Second)
 	n.Rebuild()
-	if dump := place.Dump(); strings.Contains(dump, "purged-") || strings.Contains(dump, "expired-") {
-		t.Errorf("the place still holds %q", dump)
-	}
+	testkit.Eventually(t, func() error {
+		if dump := place.Dump(); strings.Contains(dump, "purged-") || strings.Contains(dump, "expired-") {
+			return fmt.Errorf("the place still holds %q", dump)
+		}
+		return nil
+	})
 	n.Expect("s/**?_at=now(90s)", "[s/q=quiet-value s/r=baseline-value]")
 }
 
