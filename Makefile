@@ -37,7 +37,7 @@ test: tools
 
 # The race detector, on the packages whose goroutines share state.
 race: tools
-	go test -race -short ./hlc/... ./netcore/... ./server/...
+	go test -race -short ./hlc/... ./netcore/... ./backends/... ./server/...
 
 # The long versions of the tests for crashes, overload and replication.
 soak: tools

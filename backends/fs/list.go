@@ -11,7 +11,7 @@ import (
 	"github.com/varve-io/varve/backends/objects"
 )
 
-// unlisted are the folders at the top that hold no values: varve's, zenohd's
+// unlisted are the folders that hold no values: varve's, zenohd's
 // and the file system's.
 var unlisted = []string{objects.OwnFolder, ".zenoh_datainfo/", "lost+found/"}
 
@@ -39,7 +39,7 @@ func (f *files) walk(ctx context.Context, folder string, above []fs.FileInfo, vi
 		case err != nil:
 		case info.Mode().IsRegular():
 			err = visit(describe(name, info))
-		case info.IsDir() && !slices.Contains(unlisted, name+"/") &&
+		case info.IsDir() && !slices.Contains(unlisted, entries[i].Name()+"/") &&
 			!slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(info, other) }):
 			err = f.walk(ctx, name+"/", append(above, info), visit)
 		}

@@ -73,7 +73,7 @@ func TestInfluxDB(t *testing.T) {
 		"a retention policy needs a ttl":        testRetentionPolicy,
 		"the size limit is named":               testLimit,
 		"a storage's own user gets its rights":  testAccounts,
-		"a missing database is not made unbid":  testMissing,
+		"a missing database needs create_db":    testMissing,
 		"another program's fields do not block": testFieldConflict,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newDatabase(t, server)) })

@@ -89,7 +89,7 @@ func (a *Archive) chooseName(c *spool.Catalog, key string) string {
 // keyOf returns the storage's key that another program's object stands for.
 func (a *Archive) keyOf(name string) (key string, ok bool) {
 	rest := strings.TrimSuffix(strings.ReplaceAll(strings.TrimLeft(name, "/"), folderSuffix+"/", "/"), objectSuffix)
-	if rest == "" || strings.HasPrefix(rest, OwnFolder) {
+	if rest == "" || strings.Contains("/"+rest, "/"+OwnFolder) {
 		return "", false
 	}
 	if rest == a.rootName && a.storage.StripPrefix != "" {

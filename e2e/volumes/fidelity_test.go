@@ -109,3 +109,28 @@ func TestOnClosureRemovesTheData(t *testing.T) {
 		expect(t, testkit.StockClient(t, server.Endpoint), "s/**")
 	})
 }
+
+func TestAReplicaOnTheVolumeAlignsBothWays(t *testing.T) {
+	on(t, "fs influxdb s3", func(t *testing.T, site *site) {
+		replicated := testkit.Config{"history": "all", "replication": testkit.Config{"interval": 0.5, "propagation_delay": 50}}
+		archive := testkit.StartVarve(t, site.storage(replicated))
+		link := testkit.StartRelay(t, archive.Address)
+		link.Cut()
+		edge := testkit.StartVarve(t, newSite(t, "pebble").storage(replicated), testkit.Connect(link.Endpoint))
+		for i, server := range []*testkit.Server{archive, edge, archive} {
+			write(t, server, "PUT", "s/k", strings.Repeat(string(rune('1'+i)), 1+1000*(i/2)))
+		}
+		awaitUploaded(t, archive)
+		link.Heal()
+		for _, server := range []*testkit.Server{archive, edge} {
+			testkit.EventuallyEqual(t, true, func() bool {
+				_, text := server.HTTP("GET", "/@varve/status", "")
+				return strings.Contains(strings.ReplaceAll(text, " ", ""), `"history_events":3,`)
+			})
+			replies := ask(testkit.StockClient(t, server.Endpoint), "s/k?_time=[..]")
+			if len(replies) != 3 || string(replies[0].Payload)+string(replies[1].Payload) != "12" || len(replies[2].Payload) != 1001 {
+				t.Errorf("got %q", replies)
+			}
+		}
+	})
+}

@@ -171,7 +171,7 @@ func testReadOnly(t *testing.T, place Place) {
 
 func testOutage(t *testing.T, place Place) {
 	if place.Cut == nil {
-		return // a folder has no service
+		t.Skip("a folder has no service")
 	}
 	n := Start(t, place, Storage(true))
 	n.Write(Put(1, "s/k", "1"))
@@ -198,7 +198,7 @@ func testOutage(t *testing.T, place Place) {
 
 func testTakeover(t *testing.T, place Place) {
 	if place.Cut == nil {
-		return // a folder has no service
+		t.Skip("a folder has no service")
 	}
 	first, second := NewNode(t, place, Storage(false)), NewNode(t, place, Storage(false))
 	first.Options.LeaseTime = time.Second
