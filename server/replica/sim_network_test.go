@@ -35,6 +35,8 @@ type world struct {
 	index  indexLimits
 	// tamper plants a bug.
 	tamper func(*node, alignment.Store) alignment.Store
+	// damage, if set, changes messages on their way.
+	damage func([]byte) []byte
 	// watch sees a node after each input.
 	watch func(*node)
 
@@ -115,6 +117,8 @@ type node struct {
 	skew        time.Duration
 	// side tells which nodes can talk: those on the same one.
 	side int
+	// refused is a key that the node's volume cannot hold.
+	refused string
 
 	disk   *disk
 	ledger *ledger.Ledger
@@ -149,7 +153,12 @@ func (n *node) mount() {
 func (n *node) newStore() *store {
 	s := &store{ledger: n.ledger, observe: func(hlc.Timestamp) {}}
 	s.index.limits = n.index
-	s.admit = func(e *backends.Event) error { return n.ledger.Admit(e, hlc.FromTime(n.clock())) }
+	s.admit = func(e *backends.Event) error {
+		if e.Key == n.refused {
+			return backends.ErrTooLarge
+		}
+		return n.ledger.Admit(e, hlc.FromTime(n.clock()))
+	}
 	s.write = func(job func(*ledger.Ledger) error) error {
 		err := job(n.ledger)
 		n.maintain()
@@ -248,7 +257,7 @@ func (n *node) Publish(key string, m alignment.Message) {
 	m.Attachment = nil
 	for _, to := range n.nodes {
 		if n.carries(to, m) {
-			to.soon(n.upTo(n.delay), func(e *alignment.Engine) { e.Receive(to.clock(), key, m) })
+			to.soon(n.upTo(n.delay), func(e *alignment.Engine) { e.Receive(to.clock(), key, n.delivered(m)) })
 		}
 	}
 }
@@ -274,7 +283,7 @@ func (n *node) Ask(request alignment.Request) {
 			replies, arrived := n.exchange(to, request)
 			way := n.upTo(n.delay)
 			for _, m := range replies {
-				n.after(way, func() { n.step(engine, func(e *alignment.Engine) { e.Reply(n.clock(), request.ID, m) }) })
+				n.after(way, func() { n.step(engine, func(e *alignment.Engine) { e.Reply(n.clock(), request.ID, n.delivered(m)) }) })
 			}
 			if arrived {
 				finish(way, nil)
@@ -297,14 +306,27 @@ func (n *node) exchange(to *node, request alignment.Request) (replies []alignmen
 		}
 		return nil
 	}
-	switch {
+	var err error
+	switch query := n.delivered(request.Message); {
 	case !whole:
 	case n.stock:
-		check(to.engine.AnswerStock(to.clock(), request.Message, send))
+		err = to.engine.AnswerStock(to.clock(), query, send)
 	default:
-		check(send(must(to.engine.AnswerNative(request.Message))))
+		if query, err = to.engine.AnswerNative(query); err == nil {
+			err = send(query)
+		}
 	}
-	return replies, whole
+	if n.damage == nil {
+		check(err)
+	}
+	return replies, whole && err == nil
+}
+
+func (w *world) delivered(m alignment.Message) alignment.Message {
+	if w.damage != nil {
+		m.Payload, m.Attachment = w.damage(m.Payload), w.damage(m.Attachment)
+	}
+	return m
 }
 
 // apply writes as a live sample does, without a sync.

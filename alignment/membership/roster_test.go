@@ -1,0 +1,85 @@
+package membership
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/hlc"
+)
+
+const now = 1_790_000_000 * hlc.Second
+
+var founded = Group{Time: now - 1000*hlc.Second, ID: hlc.ID{1}}
+
+func entry(id byte) Entry {
+	return Entry{Replica: hlc.ID{id}, Node: hlc.ID{id}, Storage: "s", Born: founded.Time + hlc.Time(id), Durable: true, Group: founded}
+}
+
+func groupOf(size int) *Roster {
+	r := &Roster{Self: entry(1), Group: founded}
+	for id := 2; id <= size; id++ {
+		r.Others = append(r.Others, entry(byte(id)))
+	}
+	return r
+}
+
+func newcomer(t *testing.T, stored []byte, collected hlc.Time) *Roster {
+	t.Helper()
+	self := entry(99)
+	self.Group = Group{}
+	r, err := Open(self, stored, collected)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestNewcomerPullsFromAMajorityOrHalfAPair(t *testing.T) {
+	for size, want := range map[int]int{1: 1, 2: 1, 3: 2, 4: 3, 5: 3} {
+		r := newcomer(t, nil, 0)
+		r.Hear(groupOf(size), now, false)
+		for id := 1; id <= want; id++ {
+			if r.Promote(); r.Standing(&r.Self) != Joining {
+				t.Fatalf("joined a group of %d after %d pulls", size, id-1)
+			}
+			r.Pulled(&Roster{Self: entry(byte(id)), Group: founded}, now, now)
+		}
+		if r.Promote(); r.Standing(&r.Self) != Member {
+			t.Errorf("has not joined a group of %d after %d pulls", size, want)
+		}
+	}
+}
+
+func TestRestoredBackupIsStaleOnlyIfOlderThanTheCollection(t *testing.T) {
+	backup := groupOf(1)
+	backup.Advance(now-100*hlc.Second, 200*time.Second, hlc.MaxTime)
+	for collected, want := range map[hlc.Time]Standing{now - 200*hlc.Second: Joining, now - 50*hlc.Second: Stale} {
+		r, group := newcomer(t, backup.Append(nil), backup.Collected), groupOf(3)
+		if got := r.Standing(&r.Self); got != Alone || len(r.Others) > 0 {
+			t.Fatalf("a restored replica is %s", got)
+		}
+		group.Collected = collected
+		if r.Hear(group, now, true); r.Standing(&r.Self) != want {
+			t.Errorf("collected %v ago: %s, want %s", now.Sub(collected), r.Standing(&r.Self), want)
+		}
+	}
+}
+
+func TestRosterSurvivesItsEncodingAndRefusesOthers(t *testing.T) {
+	r := groupOf(3)
+	r.Collected, r.informed, r.Others[0].Pulled, r.Others[1].Forgotten = 1, 2, 3, true
+	stored := r.Append(nil)
+	if got, err := Decode(stored); err != nil || !reflect.DeepEqual(got, r) {
+		t.Errorf("%+v, %v", got, err)
+	}
+	for end := range len(stored) {
+		if _, err := Decode(stored[:end]); err == nil {
+			t.Fatalf("%d of %d bytes decode", end, len(stored))
+		}
+	}
+	stored[0]++
+	if _, err := Decode(stored); err == nil {
+		t.Error("a newer format decodes")
+	}
+}

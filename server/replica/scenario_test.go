@@ -1,0 +1,151 @@
+package replica
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/alignment"
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+)
+
+// TestScenarios runs the scripts in testdata. A line is a command, its words,
+// and after "=>" the result that it must have. Nodes are A, B, C and so on.
+func TestScenarios(t *testing.T) {
+	for _, file := range must(filepath.Glob("testdata/*.txt")) {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			var s script
+			for i, line := range strings.Split(string(must(os.ReadFile(file))), "\n") {
+				command, want, _ := strings.Cut(line, "=>")
+				if words := strings.Fields(command); len(words) > 0 && words[0] != "#" {
+					if got := s.do(words[0], words[1:]); got != strings.TrimSpace(want) {
+						t.Fatalf("%s:%d: %s\ngot: %s", file, i+1, line, got)
+					}
+				}
+			}
+		})
+	}
+}
+
+type script struct {
+	*world
+	stamps byte
+}
+
+func (s *script) node(name string) *node { return s.nodes[name[0]-'A'] }
+
+func nameOf(node hlc.ID) string { return string(rune('A' + node[0] - 1)) }
+
+// event reads KEY, a value or "-" for a delete, and an optional age.
+func (s *script) event(n *node, words []string) backends.Event {
+	at := n.clock()
+	if len(words) > 2 {
+		at = simStart.Add(-must(time.ParseDuration(words[2])))
+	}
+	s.stamps++
+	e := backends.Event{Key: words[0], Kind: backends.Delete, Timestamp: hlc.Timestamp{Time: hlc.FromTime(at), ID: hlc.ID{s.stamps}}}
+	if words[1] != "-" {
+		e.Kind, e.Payload = backends.Put, []byte(words[1])
+	}
+	return e
+}
+
+func (s *script) do(command string, words []string) string {
+	switch command {
+	case "world": // begins anew, in the dialect "zenohd" or "varve"
+		s.world = newWorld(1)
+		s.stock = words[0] == "zenohd"
+	case "add": // a node that is cut off, with settings
+		config := simConfig()
+		var skew time.Duration
+		for _, setting := range words {
+			name, value, _ := strings.Cut(setting, "=")
+			*map[string]*time.Duration{"tombstones": &config.TombstoneAge, "skew": &skew, "interval": &config.Replication.Interval}[name] = must(time.ParseDuration(value))
+		}
+		n := s.add(config)
+		n.side, n.skew = len(s.nodes), skew
+		n.start()
+	case "link": // the named nodes with each other, and with no other
+		side := int(s.random.Int32())
+		for _, name := range words {
+			s.node(name).move(side)
+		}
+	case "run":
+		s.bytes, s.largest, s.queries = 0, 0, 0
+		s.run(must(time.ParseDuration(words[0])))
+	case "below": // the last run's "bytes", "largest" message or "queries"
+		if got := map[string]int{"bytes": s.bytes, "largest": s.largest, "queries": s.queries}[words[0]]; got >= must(strconv.Atoi(words[1])) {
+			return strconv.Itoa(got)
+		}
+	default:
+		return s.doOn(s.node(words[0]), command, words[1:])
+	}
+	return ""
+}
+
+func (s *script) doOn(n *node, command string, words []string) string {
+	switch command {
+	case "write":
+		n.apply(s.event(n, words))
+		check(n.disk.Sync())
+	case "fill": // PREFIX COUNT STEP: that many keys, STEP apart, going back from an hour ago
+		events, step := make([]backends.Event, must(strconv.Atoi(words[1]))), must(time.ParseDuration(words[2]))
+		for i := range events {
+			at := hlc.FromTime(simStart.Add(-time.Hour - time.Duration(i)*step))
+			events[i] = backends.Event{Key: fmt.Sprint(words[0], "/", i), Timestamp: hlc.Timestamp{Time: at, ID: hlc.ID{1}}, Value: backends.Value{Payload: []byte("v")}}
+		}
+		n.apply(events...)
+	case "stop":
+		n.crash()
+	case "start":
+		n.start()
+	case "wipe":
+		n.crash()
+		n.wipe()
+		n.id[1]++ // the node's id went with the disk
+		n.start()
+	case "refuse": // stands for a volume that cannot hold this key
+		n.refused = words[0]
+	case "forget":
+		var err error
+		if n.step(n.engine, func(e *alignment.Engine) { _, err = e.Forget(n.clock(), s.node(words[0]).replica) }); err != nil {
+			return "refused"
+		}
+	case "values":
+		return strings.Join(n.values(), " ")
+	case "keys":
+		return strconv.Itoa(len(n.values()))
+	case "tombstones":
+		snapshot := must(n.ledger.Snapshot())
+		defer snapshot.Close()
+		return fmt.Sprint(must(snapshot.Totals()).Tombstones)
+	case "standing":
+		return string(n.engine.Status().Standing)
+	case "peers", "skew":
+		var peers []string
+		for _, p := range n.engine.Status().Peers {
+			if command == "skew" {
+				peers = append(peers, fmt.Sprintf("%s %.0fs", nameOf(p.Node), p.SkewSeconds))
+			} else {
+				peers = append(peers, nameOf(p.Node)+" "+string(p.Agreement))
+			}
+		}
+		slices.Sort(peers)
+		return strings.Join(peers, ", ")
+	case "mismatches":
+		var all []string
+		for _, m := range n.engine.Status().Mismatches {
+			all = append(all, nameOf(m.Node)+" "+strings.Join(m.Settings, "; "))
+		}
+		return strings.Join(all, ", ")
+	default:
+		return "unknown command"
+	}
+	return ""
+}
