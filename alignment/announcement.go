@@ -18,6 +18,8 @@ type announcement struct {
 	sent hlc.Time
 	// asking says that some reachable replica has not been heard yet.
 	asking bool
+	// behind says that the sender is in the middle of a long catch-up.
+	behind bool
 	// sums holds each set that the sender keeps, from its horizon on.
 	sums   []summarized
 	eras   Eras
@@ -26,7 +28,7 @@ type announcement struct {
 
 func (a *announcement) append(b []byte) []byte {
 	p := &a.profile
-	b = binenc.AppendFlags(append(b, nativeVersion), a.asking, p.PurgeOnDelete)
+	b = binenc.AppendFlags(append(b, nativeVersion), a.asking, a.behind, p.PurgeOnDelete)
 	b = binenc.AppendBytes(binenc.AppendBytes(b, p.KeyExpr), p.StripPrefix)
 	for _, n := range [...]uint64{
 		uint64(p.Interval), uint64(p.PropagationDelay), uint64(p.TTL),
@@ -45,7 +47,7 @@ func decodeAnnouncement(b []byte) (a *announcement, err error) {
 	}
 	a = &announcement{}
 	p := &a.profile
-	in.Flags(&a.asking, &p.PurgeOnDelete)
+	in.Flags(&a.asking, &a.behind, &p.PurgeOnDelete)
 	p.KeyExpr, p.StripPrefix = string(in.Bytes()), string(in.Bytes())
 	for _, d := range [...]*time.Duration{&p.Interval, &p.PropagationDelay, &p.TTL} {
 		*d = time.Duration(in.Uvarint())

@@ -52,6 +52,20 @@ type Limits struct {
 	PageBytes int
 }
 
+// The sizes at which a pull changes its method follow from Leaf. In brackets
+// are their defaults.
+
+// many is the deficit from which a replica is far behind (1,024).
+func (l Limits) many() uint64 { return uint64(l.Leaf * l.Leaf) }
+
+// crowd is the most hashes that one ask lists, and the number of events that
+// make a second costly to split (4,096).
+func (l Limits) crowd() uint64 { return 4 * l.many() }
+
+// bulk is the number of events above which a range that is missing whole is
+// still split, so that its pages travel side by side (65,536).
+func (l Limits) bulk() uint64 { return 2 * uint64(l.Leaf) * l.many() }
+
 // DefaultLimits returns the limits of a real replica.
 func DefaultLimits() Limits {
 	return Limits{Window: 4, Batch: 1024, Leaf: 32, PageBytes: 2 << 20}

@@ -35,6 +35,8 @@ type Engine struct {
 	announceAt, greetAt, stockDigestAt time.Time
 	discovery                          discovery
 	lastRequest                        RequestID
+	// copiedUpTo is where a copy that was cut goes on.
+	copiedUpTo                         string
 
 	standing  membership.Standing
 	eras      Eras
@@ -103,7 +105,7 @@ func (e *Engine) Token(now time.Time, key string, alive bool) {
 	default:
 		e.dropMismatch(replica)
 		if p := e.findPeer(replica); p != nil {
-			p.token = false
+			p.token, p.tokenLost = false, now
 			e.lose(now, p)
 		}
 	}
@@ -255,6 +257,7 @@ func (e *Engine) announce(now time.Time) error {
 	a := announcement{profile: e.cfg.Profile, sent: hlc.FromTime(now), roster: e.roster}
 	e.lastAnnouncement = now
 	for _, p := range e.peers {
+		a.behind = a.behind || p.pull != nil && p.pull.expected() > e.cfg.Limits.many()
 		// A token can overtake its replica's subscriber, so ask until it answers.
 		if p.token && !p.reachable && p.askWait < e.cfg.Interval {
 			p.askWait = max(2*p.askWait, firstRetry)

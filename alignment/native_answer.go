@@ -22,8 +22,11 @@ const (
 )
 
 func answerRanges(data Snapshot, limits Limits, request *rangeRequest) ([]byte, error) {
-	if request.op == opFetch || request.op == opAudit {
+	switch request.op {
+	case opFetch, opAudit:
 		return answerFetch(data, request)
+	case opCopy:
+		return answerCopy(data, request)
 	}
 	var parts []summarized
 	for _, ask := range request.asks {
@@ -136,6 +139,19 @@ func answerFetch(data Snapshot, request *rangeRequest) ([]byte, error) {
 		}
 	}
 	return encodePage(len(request.asks), Position{}, records), nil
+}
+
+func answerCopy(data Snapshot, request *rangeRequest) ([]byte, error) {
+	records := make([]byte, 0, request.budget+request.budget/8)
+	for record, err := range data.Copy(request.after) {
+		if err != nil {
+			return nil, err
+		}
+		if records = appendRecord(records, record); len(records) >= request.budget {
+			break
+		}
+	}
+	return encodePage(0, Position{}, records), nil
 }
 
 func checksum(r *Record) []byte { return binary.BigEndian.AppendUint64(nil, xxh3.Hash(r.Body)) }

@@ -17,6 +17,7 @@ import (
 //
 //	version, op      one byte each
 //	budget, inline   uvarints, for opFetch
+//	after            bytes, for opCopy
 //	asks             to the end: range, uvarint count, uvarint n, n hashes
 //
 // and has one reply, whose payload depends on the op.
@@ -33,6 +34,8 @@ const (
 	opFetch
 	// opAudit is opFetch with a checksum in place of each record's body.
 	opAudit
+	// opCopy's reply is a page of current events in key order; empty at the end.
+	opCopy
 )
 
 const (
@@ -50,6 +53,7 @@ type rangeRequest struct {
 	// budget is the size at which a page ends, and inline that of the largest
 	// value that it includes.
 	budget, inline int
+	after          string
 	asks           []rangeAsk
 }
 
@@ -61,9 +65,14 @@ type rangeAsk struct {
 	known []uint64
 }
 
+func (r *rangeRequest) paged() bool { return r.op >= opFetch }
+
+func (r *rangeRequest) current() bool { return len(r.asks) == 0 || r.asks[0].Set == Current }
+
 func (r *rangeRequest) append(b []byte) []byte {
 	b = append(b, nativeVersion, byte(r.op))
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(r.budget)), uint64(r.inline))
+	b = binenc.AppendBytes(b, r.after)
 	var ranges rangeCoder
 	for _, ask := range r.asks {
 		b = binary.AppendUvarint(ranges.append(b, ask.Range), ask.count)
@@ -81,6 +90,7 @@ func decodeRangeRequest(b []byte) (*rangeRequest, error) {
 		return nil, err
 	}
 	r := &rangeRequest{op: op(in.Byte()), budget: int(min(in.Uvarint(), maxBudget)), inline: int(min(in.Uvarint(), allValues))}
+	r.after = string(in.Bytes())
 	var ranges rangeCoder
 	for len(in.Rest) > 0 && len(r.asks) < maxAsks {
 		ask := rangeAsk{Range: ranges.read(&in), count: in.Uvarint()}
@@ -89,7 +99,7 @@ func decodeRangeRequest(b []byte) (*rangeRequest, error) {
 		}
 		r.asks = append(r.asks, ask)
 	}
-	if in.Failed || len(in.Rest) > 0 || r.op > opAudit {
+	if in.Failed || len(in.Rest) > 0 || r.op > opCopy {
 		return nil, errMalformed
 	}
 	return r, nil
@@ -165,7 +175,7 @@ func readSummarized(in *binenc.Reader) (list []summarized) {
 	return list
 }
 
-// page is the reply to opFetch and opAudit:
+// page is the reply to opFetch, opAudit and opCopy:
 //
 //	done        uvarint
 //	resume      a bound
@@ -221,6 +231,8 @@ func decodePage(b []byte, asks []rangeAsk) (page, error) {
 			return page{}, fmt.Errorf("%w: %w", errMalformed, err)
 		}
 	}
+	const typicalRecordBytes = 160
+	p.records = make([]Record, 0, min(len(in.Rest), maxBudget)/typicalRecordBytes)
 	for len(in.Rest) > 0 {
 		r := Record{Key: binenc.Alias(in.Bytes()), Body: in.Bytes()}
 		if in.Flags(&r.Partial); r.Partial {

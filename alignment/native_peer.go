@@ -30,7 +30,7 @@ func (e *Engine) hearVarve(now time.Time, g group, replica hlc.ID, payload []byt
 		return
 	}
 	p := e.peer(replica, false)
-	if p == nil {
+	if p == nil || !p.token && now.Sub(p.tokenLost) < afterglow {
 		return
 	}
 	holdsOlder := false
@@ -76,6 +76,7 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 	p.compared = prints
 	if equal {
 		e.agree(now, p)
+		p.thorough, p.deferred = false, time.Time{}
 		e.roster.Pulled(p.heard.roster, p.heard.sent, hlc.FromTime(now))
 		return nil, nil
 	}
@@ -93,7 +94,15 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 	if len(ranges) == 0 {
 		return nil, nil
 	}
-	next.dialect = newNativePull(e.cfg.Limits, e.store, ranges)
+	// Where one side overwrote keys, the seconds that held them differ until the
+	// other has the new values. Splitting a crowded one is costly, so a first pull
+	// takes what is easy, and gives the other side time to do the same.
+	spare := hlc.MaxTime
+	if p.thorough {
+		spare = 0
+	}
+	dialect := e.newNativePull(ranges, spare)
+	next.dialect, dialect.live = dialect, next.live
 	return next, nil
 }
 
@@ -122,12 +131,20 @@ func without(ranges []Range, from, to hlc.Time) (rest []Range) {
 
 // defers reports whether a pull from p waits for one that is under way.
 func (e *Engine) defers(now time.Time, p *peer, deficit uint64) bool {
-	if deficit <= uint64(e.cfg.Limits.Batch) || !p.deferred.IsZero() && now.Sub(p.deferred) > maxDeferral {
+	if !p.deferred.IsZero() && now.Sub(p.deferred) > maxDeferral {
 		return false
+	}
+	if deficit <= e.cfg.Limits.many() {
+		// All that it has taken so far would have to be told from the rest.
+		if p.heard.behind {
+			p.deferred, p.aligned = earliest(p.deferred, now), false
+		}
+		return p.heard.behind
 	}
 	for _, other := range e.peers {
 		if other.pull != nil && !other.zenohd {
 			p.deferred, p.due, p.notBefore = earliest(p.deferred, now), true, now.Add(deferralStep)
+			p.aligned = false
 			return true
 		}
 	}
@@ -135,7 +152,11 @@ func (e *Engine) defers(now time.Time, p *peer, deficit uint64) bool {
 }
 
 func (e *Engine) pulledVarve(now time.Time, p *peer, ended *pull) {
-	differed := ended.dialect.(*nativePull).differed
+	result := ended.dialect.(*nativePull)
+	if p.thorough = result.spared && !ended.confirming; p.thorough {
+		p.aligned, p.due, p.notBefore = false, true, now.Add(max(e.cfg.PropagationDelay, firstRetry))
+		return
+	}
 	// A key that is overwritten during a pull moves to a later range, which may
 	// have been compared already. A second pull, which is short, finds it there.
 	if ended.taken > 0 && !ended.confirming && !ended.live {
@@ -147,12 +168,12 @@ func (e *Engine) pulledVarve(now time.Time, p *peer, ended *pull) {
 			e.pullFailed(now, p, err)
 			return
 		}
-		e.startPull(now, p, &pull{dialect: newNativePull(e.cfg.Limits, e.store, ranges), upTo: ended.upTo, confirming: true})
+		e.startPull(now, p, &pull{dialect: e.newNativePull(ranges, ended.upTo.Add(-time.Second)), upTo: ended.upTo, confirming: true})
 		return
 	}
 	e.roster.Pulled(p.heard.roster, ended.upTo, hlc.FromTime(now))
 	p.fresh = false
-	if !differed {
+	if !result.differed {
 		e.agree(now, p)
 	} else if p.aligned = false; ended.taken == 0 && !ended.confirming {
 		p.backoffs[0].strike(now, ended.difference[0], e.cfg.Interval)

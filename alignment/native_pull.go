@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/binenc"
 )
 
@@ -11,11 +12,6 @@ const (
 	// smallValue is the size up to which a value travels before it is known to
 	// be wanted: asking again would cost about as much.
 	smallValue = 512
-	// knownPerLeaf times Limits.Leaf is the most hashes that one ask lists.
-	knownPerLeaf = 128
-	// bulkPerLeaf times Limits.Leaf is the number of events above which a range
-	// that is missing whole is still split, so that pages travel side by side.
-	bulkPerLeaf = 2048
 	// maxDepth ends the splitting of a range that keeps changing.
 	maxDepth = 24
 
@@ -34,7 +30,14 @@ type nativePull struct {
 	store  Store
 
 	// start lists the ranges of the first query, until that is sent.
-	start []rangeAsk
+	start   []rangeAsk
+	copying copying
+	// spare is the time before which crowded seconds are left for a later pull,
+	// and spared says that one was.
+	spare  hlc.Time
+	spared bool
+	// live says that the ranges have a gap, so their counts are no totals.
+	live bool
 	// unsure holds the other's summaries that are yet to be compared.
 	unsure []task
 	// heads holds events that came without their value, until they are judged.
@@ -68,9 +71,10 @@ type task struct {
 	listed bool
 }
 
-func newNativePull(limits Limits, store Store, ranges []Range) *nativePull {
+func (e *Engine) newNativePull(ranges []Range, spare hlc.Time) *nativePull {
+	limits := e.cfg.Limits
 	p := &nativePull{
-		limits: limits, store: store, depths: map[*query]int{},
+		limits: limits, store: e.store, depths: map[*query]int{}, copying: copying{resume: &e.copiedUpTo}, spare: spare,
 		inline: smallValue, budget: max(limits.PageBytes/firstPageShare, 1),
 	}
 	for _, r := range ranges {
@@ -99,6 +103,9 @@ func (p *nativePull) next(data Snapshot) (*query, error) {
 		if len(p.exact) > 0 || len(p.fetches) > 0 {
 			return p.nextFetch(data)
 		}
+		if p.copying.active {
+			return p.nextCopy(), nil
+		}
 		if !p.canCompare() {
 			return nil, nil
 		}
@@ -114,6 +121,9 @@ func (p *nativePull) canCompare() bool {
 	if len(p.unsure) == 0 {
 		return false
 	}
+	if p.copying.done && p.heldBytes > 0 {
+		return false
+	}
 	return p.unsure[len(p.unsure)-1].Set == Current || p.busy == 0 && p.heldBytes == 0
 }
 
@@ -126,7 +136,7 @@ func (p *nativePull) nextSplit(data Snapshot) (*query, error) {
 	)
 	set, leaf := p.unsure[len(p.unsure)-1].Set, uint64(p.limits.Leaf)
 	for len(p.unsure) > 0 && p.unsure[len(p.unsure)-1].Set == set &&
-		len(asks) <= p.limits.Batch/fanout && len(p.fetches) < p.limits.Batch && walked < leaf*bulkPerLeaf {
+		len(asks) <= p.limits.Batch/fanout && len(p.fetches) < p.limits.Batch && walked < p.limits.bulk() {
 		t := pop(&p.unsure)
 		mine, err := summarize(data, t.Range)
 		if err != nil {
@@ -139,10 +149,18 @@ func (p *nativePull) nextSplit(data Snapshot) (*query, error) {
 		if mine == t.Summary || t.Count == 0 {
 			continue
 		}
+		if len(asks) == 0 && len(p.fetches) == 0 && p.beginCopy(t, mine.Count) {
+			p.unsure = append(p.unsure, t)
+			return nil, nil
+		}
 		if !p.worthSplitting(t, mine.Count) {
 			// A list of what is here helps unless it is longer than what is there.
 			t.listed = mine.Count > 0 && mine.Count <= leaf*max(t.Count, 1)
 			p.fetches = append(p.fetches, t)
+			continue
+		}
+		if !t.severalSeconds() && t.To.Time < p.spare && max(t.Count, mine.Count) > p.limits.crowd() {
+			p.spared = true
 			continue
 		}
 		asks, depth = append(asks, rangeAsk{Range: t.Range, count: t.Count}), max(depth, t.depth)
@@ -165,12 +183,12 @@ func (p *nativePull) worthSplitting(t task, mine uint64) bool {
 	case t.depth >= maxDepth:
 		return false
 	case mine == 0:
-		return t.severalSeconds() && t.Count > leaf*bulkPerLeaf
+		return t.severalSeconds() && t.Count > p.limits.bulk()
 	case mine <= leaf, t.Count <= max(leaf/2, 1):
 		return false
 	}
 	// Where a fifth is missing, splitting would find it everywhere.
-	return mine > leaf*knownPerLeaf || t.Count < mine+mine/4
+	return mine > p.limits.crowd() || t.Count < mine+mine/4
 }
 
 // nextFetch asks for about a page of ranges that take the same inline limit.
@@ -191,7 +209,7 @@ func (p *nativePull) nextFetch(data Snapshot) (*query, error) {
 				if err != nil {
 					return nil, err
 				}
-				if ask.known = append(ask.known, position.Hash); len(ask.known) == p.limits.Leaf*knownPerLeaf {
+				if ask.known = append(ask.known, position.Hash); uint64(len(ask.known)) == p.limits.crowd() {
 					break
 				}
 			}
@@ -211,10 +229,10 @@ func (p *nativePull) inlineFor(t task) int {
 }
 
 func (p *nativePull) query(request rangeRequest) *query {
-	if request.asks[0].Set == Current {
+	if request.current() {
 		p.busy++
 	}
-	return &query{Message: Message{Payload: request.append(nil)}, ranges: request, bulk: request.op == opFetch}
+	return &query{Message: Message{Payload: request.append(nil)}, ranges: request, bulk: request.paged()}
 }
 
 func (p *nativePull) absorb(q *query, reply Message) error {
@@ -223,6 +241,8 @@ func (p *nativePull) absorb(q *query, reply Message) error {
 		return nil
 	case q.ranges.op == opFetch:
 		return p.absorbPage(q.ranges, reply.Payload)
+	case q.ranges.op == opCopy:
+		return p.absorbCopy(q.ranges, reply.Payload)
 	}
 	in := binenc.Reader{Rest: reply.Payload}
 	parts := readSummarized(&in)
@@ -251,14 +271,18 @@ func (p *nativePull) absorbPage(request rangeRequest, payload []byte) error {
 		rest[0].From = page.resume
 		p.fetches = append(rest, p.fetches...)
 	}
-	whole := page.records[:0]
-	for _, record := range page.records {
+	return p.hold(page.records, request.inline)
+}
+
+func (p *nativePull) hold(records []Record, inline int) error {
+	whole := records[:0]
+	for _, record := range records {
 		if !record.Partial {
 			whole = append(whole, record)
 			p.heldBytes += 1 + len(record.Key) + len(record.Body)
 			continue
 		}
-		if request.inline == allValues {
+		if inline == allValues {
 			return errMalformed
 		}
 		p.heads = append(p.heads, record)
@@ -273,7 +297,7 @@ func (p *nativePull) absorbPage(request rangeRequest, payload []byte) error {
 
 func (p *nativePull) finish(q *query, took time.Duration) error {
 	delete(p.depths, q)
-	if q.ranges.asks[0].Set == Current {
+	if q.ranges.current() {
 		p.busy--
 	}
 	if p.quickest == 0 || took < p.quickest {
@@ -282,7 +306,7 @@ func (p *nativePull) finish(q *query, took time.Duration) error {
 	switch {
 	case q.replies == 0:
 		return errNoAnswer
-	case q.ranges.op != opFetch:
+	case !q.ranges.paged():
 	case took < p.quickest+pageTime:
 		p.budget = min(max(p.budget, 2*q.ranges.budget), p.limits.PageBytes)
 	case took > p.quickest+2*pageTime:

@@ -19,6 +19,9 @@ const (
 	// and silenceSlack more.
 	silentRounds = 3
 	silenceSlack = 5 * time.Second
+	// afterglow is how long a replica's digests are ignored once its token has
+	// gone: they were sent before that.
+	afterglow = time.Second
 	// A fruitless difference is shown as unsettled from unsettledAfter pulls on,
 	// and the wait between pulls doubles up to 2^maxBackoffDoubling half intervals.
 	unsettledAfter     = 3
@@ -34,6 +37,7 @@ type peer struct {
 	// token says that its liveliness token is up, and reachable that it has been
 	// heard since it was last lost.
 	token, reachable bool
+	tokenLost        time.Time
 	askWait          time.Duration
 	lastContact      time.Time
 	skew             time.Duration
@@ -52,6 +56,8 @@ type peer struct {
 	compared [2]uint64
 	// fresh says that no pull has finished since it appeared.
 	fresh bool
+	// thorough says that the next pull must look into crowded seconds too.
+	thorough bool
 	// backoffs are for the cold era and the rest with zenohd; varve uses the first.
 	backoffs [2]backoff
 	failures int
@@ -170,7 +176,9 @@ func (e *Engine) consider(now time.Time, p *peer) {
 	})
 	if err != nil {
 		e.pullFailed(now, p, err)
-	} else if next != nil && !e.cfg.ReadOnly {
+	} else if next != nil && e.cfg.ReadOnly {
+		p.aligned = false
+	} else if next != nil {
 		e.startPull(now, p, next)
 	}
 }
@@ -196,7 +204,7 @@ func (e *Engine) pullFailed(now time.Time, p *peer, err error) {
 	}
 	e.counters.FailedPulls++
 	p.notBefore = now.Add(min(firstRetry<<min(p.failures, 16), e.cfg.Interval))
-	p.failures++
+	p.failures, p.aligned = p.failures+1, false
 	p.due = !p.zenohd // whose next digest shows that it is still there
 }
 

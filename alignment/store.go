@@ -54,6 +54,9 @@ type Snapshot interface {
 	// Records yields the events of a range in order, except those whose Hash is
 	// in skip, which is sorted. Values of more than inline bytes are left out.
 	Records(r Range, skip []uint64, inline int) iter.Seq2[*Record, error]
+	// Copy yields the whole Current event of each key after one, in key order.
+	// It leaves out the wildcard events.
+	Copy(after string) iter.Seq2[*Record, error]
 
 	// WantsState and WantsRecord report whether merging would change anything.
 	// They look at no value. What the storage cannot hold is not wanted.

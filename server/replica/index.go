@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -92,9 +93,12 @@ type indexCache struct {
 	indexes []*index
 }
 
-// release drops the indexes that were not used since the call before.
+// release drops the indexes that were not used since the call before. It does
+// not wait for one that is being built.
 func (c *indexCache) release() {
-	c.mu.Lock()
+	if !c.mu.TryLock() {
+		return
+	}
 	defer c.mu.Unlock()
 	c.indexes = slices.DeleteFunc(c.indexes, func(in *index) bool { return in.idle })
 	for _, in := range c.indexes {
@@ -144,13 +148,19 @@ func (s *snapshot) walk(r alignment.Range, bodies bool, visit func(*index, *plac
 	}
 }
 
-// indexAt returns an index that holds p. Indexes are built one at a time, which
-// bounds their memory and keeps two pulls from building the same one.
+// indexAt returns an index that holds p. Large ones are built one at a time,
+// which bounds their memory and keeps two pulls from building the same one.
 func (s *snapshot) indexAt(set alignment.Set, p alignment.Position, end hlc.Time, bodies bool) (*index, error) {
 	c := &s.store.index
+	limits := cmp.Or(c.limits, defaultIndexLimits)
+	if sum, err := s.Sum(set, p.Time, end); err != nil {
+		return nil, err
+	} else if sum.Count < uint64(limits.cacheFrom) {
+		limits.bytes = math.MaxInt32
+		return s.buildIndex(set, p, end, bodies, limits)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	limits := cmp.Or(c.limits, defaultIndexLimits)
 	in, err := s.cachedIndex(set, p, bodies)
 	// Each second is cut at the same places, whichever part is asked for first.
 	for from := (alignment.Position{Time: p.Time &^ fraction}); err == nil; from, in = in.To.Next(), nil {

@@ -194,6 +194,20 @@ func (s *snapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Se
 	}
 }
 
+func (s *snapshot) Copy(after string) iter.Seq2[*alignment.Record, error] {
+	return func(yield func(*alignment.Record, error) bool) {
+		var record alignment.Record
+		for e, err := range s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Values) {
+			if err == nil {
+				record.Key, record.Body = e.Key, e.Append(record.Body[:0], hlc.Timestamp{})
+			}
+			if !yield(&record, err) {
+				return
+			}
+		}
+	}
+}
+
 // eventAt reads the event that an index listed, or nil if it has since gone.
 func (s *snapshot) eventAt(set alignment.Set, at *alignment.Record) (*backends.Event, error) {
 	listed := func(e *backends.Event) bool { return ledgerSet(set).Fingerprint(e) == at.Position.Hash }
