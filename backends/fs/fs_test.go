@@ -12,7 +12,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/fs"
 	"github.com/varve-io/varve/backends/spool"
-	. "github.com/varve-io/varve/backends/spool/spooltest" //nolint:staticcheck // the suite's words read better bare
+	. "github.com/varve-io/varve/backends/spool/spooltest"
 	"github.com/varve-io/varve/internal/testkit"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/s3"
 	"github.com/varve-io/varve/backends/spool"
-	. "github.com/varve-io/varve/backends/spool/spooltest" //nolint:staticcheck // the suite's words read better bare
+	. "github.com/varve-io/varve/backends/spool/spooltest"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )

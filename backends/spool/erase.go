@@ -102,12 +102,11 @@ func (e *eraser) round(s *Store) (bool, error) {
 	if time.Now().Before(e.next) || e.from == nil && !s.putOff.Swap(false) {
 		return false, nil
 	}
-	begun, err := s.Begin()
-	if err != nil {
+	t, from, count := new(tx), e.from, 0
+	if err := s.begin(t); err != nil {
 		return false, err
 	}
-	defer begun.Abort()
-	t, from, count := &s.tx, e.from, 0
+	defer t.Abort()
 	e.from = nil
 	for entry, err := range spaceEntries(t.local, laterSpace, from, nil) {
 		if err != nil {
@@ -119,7 +118,7 @@ func (e *eraser) round(s *Store) (bool, error) {
 		}
 		t.spoolErasure(string(entry.Key), new(readErasure(&binenc.Reader{Rest: entry.Value})), true)
 	}
-	return count > 0, begun.Commit()
+	return count > 0, t.Commit()
 }
 
 // rest follows a round that took so long, and leaves most of the time to samples.

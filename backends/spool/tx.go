@@ -30,17 +30,26 @@ type tx struct {
 
 // Begin implements backends.Store.
 func (s *Store) Begin() (backends.Tx, error) {
+	if err := s.begin(&s.tx); err != nil {
+		return nil, err
+	}
+	return &s.tx, nil
+}
+
+// begin reuses t, which must be one goroutine's own: it may still call Abort
+// when another's transaction has begun.
+func (s *Store) begin(t *tx) error {
 	s.writing.Lock()
 	local, err := s.local.Begin()
 	if err != nil {
 		s.writing.Unlock()
-		return nil, err
+		return err
 	}
-	t, now := &s.tx, s.progress()
+	now := s.progress()
 	t.reader = reader{store: s, local: local, uploaded: now.done.position}
 	t.local, t.err, t.end, t.large = local, nil, now.end, now.large
 	t.chunk, t.last = t.chunk[:0], 0
-	return t, nil
+	return nil
 }
 
 // begin starts an operation, and returns the position that it will have.
