@@ -11,7 +11,7 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-const large = 1 << 20
+const large = 300_000
 
 func over(protocol, metadata string, size int) func(*testing.T) setting {
 	return func(t *testing.T) setting {

@@ -120,7 +120,7 @@ func TestPublicationsCrossAMulticastGroup(t *testing.T) {
 			{"peer", testkit.Older, nil},
 			{"peer", testkit.Newest, config{"transport/multicast": config{"qos/enabled": true, "compression/enabled": true}}},
 		} {
-			group, often := fmt.Sprint("udp/224.0.0.225:", 7500+i, "#iface=lan"), config{"transport/multicast/join_interval": 100}
+			group, often := fmt.Sprint("udp/224.0.0.225:", 7500+i, "#iface=lan"), config{"transport/multicast/join_interval": 100, "transport/shared_memory/enabled": false}
 			varve := alsoOn(testkit.NewVarve(t, config{"mode": c.mode}, often, c.both), group)
 			member, client := c.release.Start(t, "peer", testkit.Listen(group), often, c.both), testkit.StockClient(t, varve.Endpoint)
 			for key, ends := range map[string][2]*testkit.Stock{"in": {member, client}, "out": {client, member}} {

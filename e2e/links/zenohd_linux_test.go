@@ -8,5 +8,7 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-func TestDevicesThatZenohdDials(t *testing.T)     { overDevices(t, testkit.NewVarve, testkit.NewZenohd) }
-func TestDevicesThatZenohdListensOn(t *testing.T) { overDevices(t, testkit.NewZenohd, testkit.NewVarve) }
+func TestDevicesThatZenohdDials(t *testing.T) { overDevices(t, testkit.NewVarve, testkit.NewZenohd) }
+func TestDevicesThatZenohdListensOn(t *testing.T) {
+	overDevices(t, testkit.NewZenohd, testkit.NewVarve)
+}

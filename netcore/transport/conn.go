@@ -49,6 +49,7 @@ func newConn(t *Transport, l link.Link, in *input, agreed terms) *conn {
 		qos: agreed.qos, framed: !agreed.lowLatency, markers: agreed.markers,
 	}
 	q := &c.queue
+	q.wake() // only the writer may write first: the handshake may not be over yet
 	if agreed.lowLatency {
 		q.prefix = longPrefix
 	}

@@ -21,6 +21,8 @@ const (
 	maxMemberScopes = 1 << 20
 )
 
+var errTooManyScopes = errors.New("too many declared key expressions")
+
 // Multicast tunes the transports over multicast groups. Resolution, BatchSize
 // and these switches must be the same for all of a group's members.
 type Multicast struct {
@@ -76,7 +78,7 @@ func (m *Manager) joinGroup(t target) error {
 	if err != nil {
 		return errors.Join(err, l.Close())
 	}
-	g := &group{conn: c, link: l, expander: reader{terms: &c.terms}, members: map[netip.AddrPort]*member{}}
+	g := &group{conn: c, link: l, members: map[netip.AddrPort]*member{}}
 	m.workers.Go(g.run)
 	return nil
 }
@@ -153,9 +155,11 @@ func (g *group) listen() error {
 			return err
 		}
 		g.transport.receiving.Lock()
-		if err := g.receive(buffer[:n], from); err != nil {
-			g.manager.log.Debug("dropped a multicast member", "member", from, "cause", err)
+		err = g.receive(buffer[:n], from)
+		if _, left := errors.AsType[closeReceived](err); left || errors.Is(err, errTooManyScopes) {
 			delete(g.members, from)
+		} else if err != nil {
+			g.manager.logRefusal("udp/"+from.String(), err)
 		}
 		g.transport.receiving.Unlock()
 	}
@@ -190,10 +194,10 @@ func (g *group) admit(join *wire.Join, from netip.AddrPort) error {
 		return nil
 	}
 	switch {
+	case join.Mode == wire.Router && m.identity.Mode == wire.Router:
+		return nil // routers that relayed for each other would make loops
 	case join.Version != wire.Version || join.Resolution != g.terms.resolution || int(join.BatchSize) != g.terms.batchSize:
 		return fmt.Errorf("its version, resolution or batch size (%d) is not the group's", join.BatchSize)
-	case join.Mode == wire.Router && m.identity.Mode == wire.Router:
-		return errors.New("routers do not relay for each other over multicast")
 	case len(g.members) >= m.config.Multicast.MaxMembers:
 		return fmt.Errorf("the limit of %d members is reached", len(g.members))
 	}
@@ -217,7 +221,7 @@ func (m *member) Receive(message wire.Message, f *Flusher) error {
 			scope := uint16(message.ID)
 			m.scopeBytes += len(key) - len(m.scopes[scope])
 			if m.scopes[scope] = strings.Clone(key); m.scopeBytes > maxMemberScopes {
-				return errors.New("it declared too many key expressions")
+				return errTooManyScopes
 			}
 		}
 	}

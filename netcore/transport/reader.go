@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/pierrec/lz4/v4"
 
@@ -170,7 +171,7 @@ func (r *reader) expand(b []byte) ([]byte, error) {
 		return b[1:], nil
 	}
 	if r.expanded == nil {
-		r.expanded = make([]byte, r.terms.batchSize)
+		r.expanded = make([]byte, math.MaxUint16) // stock multicast batches exceed the agreed size
 	}
 	n, err := lz4.UncompressBlock(b[1:], r.expanded)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -227,5 +228,32 @@ func TestMultilinkSteersAndSurvivesALoss(t *testing.T) {
 		if failure := got[3].(*wire.Response); !failure.Error || failure.ID != 1 {
 			t.Errorf("the replies on the lost link ended with %+v", failure)
 		}
+	})
+}
+
+type expiringLink struct {
+	link.Link
+	at time.Time
+}
+
+func (l expiringLink) Info() link.Info {
+	info := l.Link.Info()
+	info.Expires = l.at
+	return info
+}
+
+func TestALinkEndsWithItsCertificate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		n.node("router", wire.Router)
+		client, l := n.node("", wire.Client), expiringLink{n.rawLink("router").link, time.Now().Add(time.Hour)}
+		h := &handshake{manager: client.Manager, link: l, input: newInput(l, l.Info())}
+		c, _, _, err := h.dial(t.Context(), affinity{})
+		check(t, errors.Join(err, c.transport.open()))
+		c.transport.run(c)
+		if late := time.Since(l.at); late < 0 || late > 2*time.Second {
+			t.Errorf("it ended %v after the certificate", late)
+		}
+		wantError(t, c.transport.err, "its certificate expired")
 	})
 }

@@ -9,7 +9,8 @@ import (
 type Stats struct {
 	// Sessions is how many transports are open now.
 	Sessions int
-	// Refused counts accepted links that did not become part of a session.
+	// Refused counts accepted links that did not become part of a session, and
+	// multicast datagrams that could not be used.
 	Refused uint64
 
 	ReceivedMessages, ReceivedBytes uint64

@@ -1,0 +1,109 @@
+package link
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/internal/rig"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestEndpointsPrintAsNormalLocators(t *testing.T) {
+	for text, want := range map[string]struct {
+		locator string
+		local   bool
+	}{
+		" TCP/localhost:7447 ":                      {"tcp/localhost:7447", true},
+		"tls/[::1]:1?rel=1;;prio=1-4;rel=0#key=a=b": {"tls/[::1]:1?prio=1-4;rel=1", true},
+		"udp/0.0.0.0:0?#":                           {"udp/0.0.0.0:0", false},
+		"unixsock-stream//run/a.sock":               {"unixsock-stream//run/a.sock", true},
+	} {
+		if e, err := ParseEndpoint(text); err != nil || e.String() != want.locator || e.IsLocal() != want.local {
+			t.Errorf("%q: got %v, %v", text, e, err)
+		}
+	}
+	for text, cause := range map[string]string{
+		"127.0.0.1:7447#secret":           "want protocol/address",
+		"tcp://host:7447":                 "want protocol/address",
+		"tcp/host#secret":                 "want host:port",
+		"tcp/::1:7447":                    "in brackets",
+		"tcp/host:70000":                  "from 0 to 65535",
+		"mem/" + strings.Repeat("a", 255): "over 255 bytes",
+	} {
+		if _, err := ParseEndpoint(text); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestOnlyAllowedProtocolsAreDialed(t *testing.T) {
+	c := Config{Protocols: []string{"tls"}, Memory: NewMemory()}
+	if _, err := c.Dial(t.Context(), must(ParseEndpoint("mem/a"))); err == nil || !strings.Contains(err.Error(), "not among the allowed") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSerialFramesSurviveAnyBytesAndShowDamage(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for size := range serialMTU + 1 {
+		batch := make([]byte, size)
+		for i := range batch {
+			batch[i] = byte(min(rng.IntN(2<<(size%12)), 255)) // from many zeros to none
+		}
+		frame := encodeSerialFrame(serialAck, batch)
+		if bytes.IndexByte(frame, 0) != len(frame)-1 || len(frame) > serialBuffer {
+			t.Fatalf("size %d: bad frame %x", size, frame)
+		}
+		frame = frame[:len(frame)-1]
+		damaged := bytes.Clone(frame)
+		damaged[len(damaged)-1] ^= 0x40
+		if flags, got, ok := decodeSerialFrame(frame); !ok || flags != serialAck || !bytes.Equal(got, batch) {
+			t.Fatalf("size %d: got %x", size, got)
+		}
+		if _, _, ok := decodeSerialFrame(damaged); ok {
+			t.Fatalf("size %d: damage went unnoticed", size)
+		}
+	}
+}
+
+func TestSecureLinksKnowTheOtherSidesCertificate(t *testing.T) {
+	ca := must(rig.NewAuthority(t.TempDir()))
+	settings := func(name string, expire bool) *Config {
+		certificate, key, err := ca.Issue(name)
+		own, secret := PEM{File: must(certificate, err)}, PEM{Text: must(os.ReadFile(key))}
+		return &Config{TLS: TLS{
+			RootCA: PEM{File: ca.File}, Mutual: true, CloseOnExpiry: expire,
+			ListenCertificate: own, ListenKey: secret, ConnectCertificate: own, ConnectKey: secret,
+		}}
+	}
+	for _, protocol := range []string{"tls", "quic"} {
+		listener := must(settings("router", true).Listen(t.Context(), must(ParseEndpoint(protocol+"/127.0.0.1:0"))))
+		defer listener.Close()
+		accepted := make(chan Link)
+		go func() {
+			l := must(listener.Accept())
+			accepted <- must(l, l.(Handshaker).Handshake(t.Context()))
+		}()
+		dialed := must(settings("robot", false).Dial(t.Context(), must(ParseEndpoint(listener.Locators()[0]))))
+		defer dialed.Close()
+		must(dialed.Write([]byte{1})) // a QUIC stream shows only once it is used
+		far := <-accepted
+		defer far.Close()
+		if info := dialed.Info(); info.CommonName != "router" || !info.Expires.IsZero() {
+			t.Errorf("the dialer sees %+v", info)
+		}
+		if info := far.Info(); info.CommonName != "robot" || time.Until(info.Expires).Round(time.Hour) != 24*time.Hour || len(info.Interfaces) != 1 {
+			t.Errorf("the listener sees %+v", info)
+		}
+	}
+}
