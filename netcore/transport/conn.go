@@ -130,6 +130,7 @@ func (c *conn) watch() {
 		case <-ticker.C:
 		}
 		c.queue.keepAlive(interval - period)
+		c.transport.resteer()
 		if now := c.input.reads.Load(); now != reads || now%2 == 0 {
 			reads, silence = now, 0
 		} else if silence += period; silence >= c.terms.lease {

@@ -105,6 +105,7 @@ func TestLowLatencyHasNoRoomForLargeMessages(t *testing.T) {
 func TestHigherPrioritiesOvertake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, router, up := newNetwork(t).pair()
+		router.received() // the writer has had its first look
 		var f Flusher
 		check(t, up.Send(numbered(0, 8, wire.QoS(0).WithPriority(wire.Background)), &f))
 		check(t, up.Send(numbered(1, 8, wire.QoS(0).WithPriority(wire.RealTime)), &f))

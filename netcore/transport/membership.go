@@ -69,6 +69,9 @@ func (m *Manager) newTransport(peer Peer, agreed terms) *Transport {
 	t := &Transport{manager: m, peer: peer, terms: agreed, done: make(chan struct{})}
 	t.replies.pin = agreed.multilinkKey != ""
 	t.sn.start(m.initialSN(peer.ID, agreed.resolution), agreed.resolution.SNMask())
+	for i := range t.uses {
+		t.uses[i].nextSN = t.sn.peek(class(i))
+	}
 	t.receiving.Lock()
 	return t
 }
@@ -116,7 +119,7 @@ func (t *Transport) attach(h *handshake) (*conn, error) {
 	c := newConn(t, h.link, h.input, h.terms)
 	t.conns = append(t.conns, c)
 	t.readers++
-	t.assignRoutes()
+	t.steer()
 	return c, nil
 }
 
@@ -131,23 +134,7 @@ func (t *Transport) detach(c *conn) {
 	if i := slices.Index(t.conns, c); i >= 0 {
 		t.conns = slices.Delete(t.conns, i, i+1)
 		t.closing = t.closing || len(t.conns) == 0
-		t.assignRoutes()
-	}
-}
-
-// assignRoutes gives each class the link that fits it best. Among equals the
-// oldest wins, so that a new link does not let messages overtake each other.
-func (t *Transport) assignRoutes() {
-	for i := range class(classes) {
-		var best *conn
-		for _, c := range t.conns {
-			if best == nil || c.terms.affinity.fit(i, c.info.Reliable) > best.terms.affinity.fit(i, best.info.Reliable) {
-				best = c
-			}
-		}
-		if best != nil {
-			t.routes[i].Store(best)
-		}
+		t.steer()
 	}
 }
 

@@ -257,3 +257,22 @@ func TestALinkEndsWithItsCertificate(t *testing.T) {
 		wantError(t, c.transport.err, "its certificate expired")
 	})
 }
+
+func TestABusyClassStaysOnItsLinkUntilItPauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		client, router, up := n.pair(func(c *Config) { c.MaxLinks = 2 })
+		check(t, router.Listen(context.Background(), []string{"mem/data?prio=5"}, DefaultListenPolicy()))
+		route := func() string { return up.routes[classOf(wire.Data, true)].Load().info.Remote }
+		for i := range 100 {
+			check(t, up.Send(kilobyte(i), nil))
+			client.mustDial("data")
+			if time.Sleep(100 * time.Millisecond); route() != "mem/router" {
+				t.Fatalf("it moved after message %d", i)
+			}
+		}
+		if time.Sleep(3 * time.Second); route() != "mem/data" {
+			t.Error("it did not move")
+		}
+	})
+}

@@ -88,14 +88,17 @@ type Transport struct {
 	// link may have closed.
 	routes  [classes]atomic.Pointer[conn]
 	replies replyGuard
+	// sending is held for reading by each Send, if there may be several links.
+	sending sync.RWMutex
 
 	receiving sync.Mutex // held around calls of receiver
 	receiver  Receiver
 
 	mu      sync.Mutex
 	conns   []*conn // those that are open
-	readers int     // goroutines that may still call receiver
-	closing bool    // no link may join
+	uses    [classes]classUse
+	readers int  // goroutines that may still call receiver
+	closing bool // no link may join
 	err     error
 	done    chan struct{}
 }
@@ -129,6 +132,10 @@ func (t *Transport) Send(m wire.Message, f *Flusher) error { return t.SendUntil(
 
 // SendUntil is Send, but stops waiting with ErrCanceled when cancel is closed.
 func (t *Transport) SendUntil(m wire.Message, f *Flusher, cancel <-chan struct{}) error {
+	if t.replies.pin {
+		t.sending.RLock()
+		defer t.sending.RUnlock()
+	}
 	qos, err := wire.Inspect(m)
 	q := &t.routes[classOf(qos.Priority(), !qos.Has(wire.BestEffort))].Load().queue
 	s := sending{qos: qos, flusher: f, cancel: cancel}
