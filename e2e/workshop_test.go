@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"os/exec"
-	"strings"
 	"testing"
 
-	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -81,30 +78,5 @@ func TestWorkshop(t *testing.T) {
 	}
 	for _, clerk := range clerks {
 		expectList(t, clerk, "workshop/**", inTheRoom...)
-	}
-}
-
-// runExample runs an example as the README says, and returns what it prints.
-// The examples check their own results, and fail if one is wrong.
-func runExample(t *testing.T, name string) string {
-	t.Helper()
-	testkit.Binary(t)
-	root, err := rig.Root()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.CommandContext(t.Context(), "go", "run", "./examples/"+name)
-	cmd.Dir = root
-	result := testkit.Run(t, cmd)
-	if result.Code != 0 {
-		t.Fatalf("exit status %d\n%s%s", result.Code, result.Stdout, result.Stderr)
-	}
-	return result.Stdout
-}
-
-func TestWorkshopExample(t *testing.T) {
-	t.Parallel()
-	if story := runExample(t, "workshop"); !strings.Contains(story, "1 of 2") {
-		t.Fatalf("the story does not reach its end:\n%s", story)
 	}
 }

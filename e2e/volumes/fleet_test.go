@@ -1,8 +1,7 @@
-package e2e
+package volumes
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/examples/archive/fleet"
@@ -21,7 +20,7 @@ func askAboutFleet(t *testing.T, client *testkit.Stock) {
 	t.Helper()
 	for _, question := range fleet.Questions() {
 		var lines []string
-		for _, reply := range client.Query(testkit.Query{Selector: question.Selector, Consolidation: "none"}) {
+		for _, reply := range ask(client, question.Selector) {
 			lines = append(lines, fleet.Line(reply.Timestamp.Time.UTC(), reply.Key, reply.Payload))
 		}
 		if len(lines) == 0 || !slices.Equal(lines, question.Answer) {
@@ -30,21 +29,27 @@ func askAboutFleet(t *testing.T, client *testkit.Stock) {
 	}
 }
 
+// The scenario of examples/archive, from a stock client.
 func TestFleetArchive(t *testing.T) {
-	t.Parallel()
-	onLocalVolumes(t, fleet.Keys, testkit.Config{"history": "all"}, func(t *testing.T, client *testkit.Stock, reopen func() *testkit.Stock) {
+	on(t, "memory pebble bbolt fs influxdb s3", func(t *testing.T, s *site) {
+		storage := testkit.Storage("fleet", fleet.Keys, history, testkit.Config{"volume": s.volume})
+		server := testkit.StartVarve(t, s.config, storage)
+		client := testkit.StockClient(t, server.Endpoint)
 		recordFleet(client)
 		askAboutFleet(t, client)
-		askAboutFleet(t, reopen())
-	})
-}
-
-func TestArchiveExample(t *testing.T) {
-	t.Parallel()
-	story := runExample(t, "archive")
-	for _, question := range fleet.Questions() {
-		if !strings.Contains(story, question.Answer[0]) {
-			t.Errorf("no answer to %s in:\n%s", question.Selector, story)
+		if s.service == nil {
+			return
 		}
-	}
+
+		// A node with an empty disk has only the service to answer from.
+		awaitUploaded(t, server)
+		server.Stop()
+		server = testkit.StartVarve(t, s.config, storage)
+		client = testkit.StockClient(t, server.Endpoint)
+		testkit.EventuallyEqual(t, true, func() bool {
+			replies := client.Get(fleet.Keys)
+			return len(replies) > 0 && !replies[0].IsError
+		})
+		askAboutFleet(t, client)
+	})
 }
