@@ -148,6 +148,12 @@ func TestSampleConfigurations(t *testing.T) {
 	equal(t, succeeds(t, durable.CLI("get", "shop/k", "--format", "raw")), "v")
 	logs(t, durable, "served by Pebble", "replicated", filepath.Join("zenoh_backend_rocksdb", "till_ledger"))
 
+	influx := startSample(t, "influxdb-history.json5") // nothing listens at its url
+	succeeds(t, influx.CLI("put", "fleet/1/odom", "v"))
+	logs(t, influx, "fleet_odometry")
+	shown := answers(t, influx, "GET /@/local/router/**", "", 200, "fleet_odometry") + answers(t, influx, "GET /@varve/status", "", 200) + influx.Log()
+	equal(t, strings.Contains(shown, "example-admin") || strings.Contains(shown, "example-not-a-secret"), false)
+
 	old := testkit.NewVarve(t)
 	refusesToStart(t, old, []string{"-c", sampleConfig(t, old, "pre-1.0-replica.json5")},
 		"replica_config", "now replication", "plugins_loading.search_dirs", `["router","peer"]`)

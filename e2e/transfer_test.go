@@ -70,6 +70,23 @@ func TestImportIsCheckedFirstAndSafeToRepeat(t *testing.T) {
 	}
 }
 
+func TestRestoreGoesWhereAConfigurationSays(t *testing.T) {
+	t.Parallel()
+	source := testkit.Serve(t, "--store", "a/**", "--volume", "memory")
+	succeeds(t, source.CLI("put", "a/k", "v"))
+	file := filepath.Join(t.TempDir(), "backup")
+	succeeds(t, source.CLI("backup", file))
+	for _, volume := range []testkit.Config{{"id": "fs", "dir": "files"}, {"id": "rocksdb", "dir": "db"}} {
+		target := testkit.NewVarve(t, testkit.Storage("a", "a/**", testkit.Config{"volume": volume}))
+		text, err := target.Config.JSON()
+		equal(t, err, nil)
+		succeeds(t, target.CLI("restore", file, "--data", target.Data, "-c", putFile(t, file+".json", string(text))))
+		fails(t, target.CLI("restore", file, "--data", target.Data+"2", "-c", file+".json"), 1, "storage a")
+		target.Start()
+		equal(t, succeeds(t, target.CLI("get", "a/k", "--format", "raw")), "v")
+	}
+}
+
 func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
 	for _, volume := range []string{"pebble", "bbolt"} {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"runtime/pprof"
 	"slices"
 	"text/tabwriter"
@@ -17,10 +16,6 @@ import (
 	"github.com/varve-io/varve/server"
 	"github.com/varve-io/varve/server/config"
 )
-
-// ballastBytes of heap are held but never touched, so they take no memory. They
-// keep the collector from running at every few megabytes while the heap is small.
-const ballastBytes = 48 << 20
 
 func (a *app) serveCommand() *cobra.Command {
 	var flags config.Flags
@@ -50,9 +45,6 @@ other flags change it.`,
 			}
 			if cfg.Node.Logger, err = logging.New(a.stderr, logFormat, level); err != nil {
 				return err
-			}
-			if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-				defer runtime.KeepAlive(make([]byte, ballastBytes))
 			}
 			if cpuProfile != "" {
 				file, err := os.Create(cpuProfile)
