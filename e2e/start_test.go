@@ -71,7 +71,7 @@ func sampleConfig(t *testing.T, s *testkit.Server, name string, edits ...string)
 		t.Fatal(err)
 	}
 	port := func(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
-	edits = append(edits, "@PORT@", port(s.Address), "@HTTP@", port(s.URL), "@INFLUX@", port(testkit.Address(t)), "\n", "\r\n")
+	edits = append(edits, "@PORT@", port(s.Address), "@HTTP@", port(s.URL), "\n", "\r\n")
 	return putFile(t, filepath.Join(t.TempDir(), name), "\uFEFF"+strings.NewReplacer(edits...).Replace(string(text)))
 }
 
@@ -148,9 +148,13 @@ func TestSampleConfigurations(t *testing.T) {
 	equal(t, succeeds(t, durable.CLI("get", "shop/k", "--format", "raw")), "v")
 	logs(t, durable, "served by Pebble", "replicated", filepath.Join("zenoh_backend_rocksdb", "till_ledger"))
 
-	influx := startSample(t, "influxdb-history.json5") // nothing listens at its url
+	database := testkit.StartInfluxDB(t)
+	influx := startSample(t, "influxdb-history.json5", "127.0.0.1:@INFLUX@", database.Address)
+	database.Kill()
+	influx.Kill()
+	influx.Start()
 	succeeds(t, influx.CLI("put", "fleet/1/odom", "v"))
-	logs(t, influx, "fleet_odometry")
+	logs(t, influx, "fleet_odometry", "connection refused")
 	shown := answers(t, influx, "GET /@/local/router/**", "", 200, "fleet_odometry") + answers(t, influx, "GET /@varve/status", "", 200) + influx.Log()
 	equal(t, strings.Contains(shown, "example-admin") || strings.Contains(shown, "example-not-a-secret"), false)
 
