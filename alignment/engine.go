@@ -3,6 +3,7 @@ package alignment
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -177,7 +178,7 @@ func (e *Engine) advance(now time.Time) {
 
 // note logs a failure, unless it repeats the last.
 func (e *Engine) note(what string, err error) {
-	if err != nil && e.lastError != what+": "+err.Error() {
+	if err != nil && !errors.Is(err, context.Canceled) && e.lastError != what+": "+err.Error() {
 		e.lastError = what + ": " + err.Error()
 		e.log.Error(what, "error", err)
 	}

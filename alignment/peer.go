@@ -1,6 +1,7 @@
 package alignment
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -195,7 +196,7 @@ func (e *Engine) agree(now time.Time, p *peer) {
 }
 
 func (e *Engine) pullFailed(now time.Time, p *peer, err error) {
-	if errors.Is(err, errAbandoned) {
+	if errors.Is(err, errAbandoned) || errors.Is(err, context.Canceled) {
 		return
 	}
 	if p.lastError != err.Error() {

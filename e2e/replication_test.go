@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -69,11 +68,7 @@ func TestCatchUpIsVisibleAndResumesAfterACut(t *testing.T) {
 	for i := range keys {
 		fmt.Fprintf(&table, "r/%d,%x%x,%s\n", i, random.Uint64(), random.Uint64(), start.Add(time.Duration(i)*time.Millisecond).Format(time.RFC3339Nano))
 	}
-	file := filepath.Join(t.TempDir(), "keys.csv")
-	if err := os.WriteFile(file, []byte(table.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	succeeds(t, a.CLI("import", file))
+	succeeds(t, a.CLI("import", putFile(t, filepath.Join(t.TempDir(), "keys.csv"), table.String())))
 
 	link.Throttle(500_000)
 	link.Heal()
@@ -95,6 +90,19 @@ func TestCatchUpIsVisibleAndResumesAfterACut(t *testing.T) {
 	perKey := float64(before.Replication.BytesReceived) / float64(before.Keys)
 	if total := float64(after.Replication.BytesReceived); total > 1.25*perKey*keys {
 		t.Errorf("received %.0f bytes at %.0f a key: the transfer began again", total, perKey)
+	}
+}
+
+func TestLargeValueReplacesAnOlderOneOnAReplica(t *testing.T) {
+	t.Parallel()
+	a, b, link := replicasApart(t, replicaOf(), replicaOf())
+	large := randomBytes(20 << 20)
+	succeeds(t, b.CLI("put", "r/k", "old"))
+	succeeds(t, a.CLI("put", "r/k", "@"+putFile(t, filepath.Join(t.TempDir(), "value"), string(large))))
+	link.Heal()
+	awaitAligned(t, a, b)
+	if got := succeeds(t, b.CLI("get", "r/k", "--format", "raw")); !strings.HasPrefix(got, string(large)) {
+		t.Errorf("the replica has %d other bytes", len(got))
 	}
 }
 

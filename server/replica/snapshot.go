@@ -169,7 +169,7 @@ func (s *snapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Se
 			readErr error
 		)
 		// History is packed by key, so a walk through time reads it once, in bulk.
-		bodies := r.Set == alignment.History && len(skip) == 0 && r.From != r.To
+		bodies := r.Set == alignment.History && r.From != r.To
 		err := s.walk(r, bodies, func(in *index, at *place) bool {
 			if _, known := slices.BinarySearch(skip, at.Hash); known {
 				return true

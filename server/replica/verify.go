@@ -20,6 +20,8 @@ import (
 
 const (
 	verifyTimeout = time.Minute
+	// farFuture is how far ahead an event must be dated to be no live write.
+	farFuture = time.Minute
 	// progressPeriod is how often a verification shows that it is alive.
 	progressPeriod = 500 * time.Millisecond
 )
@@ -55,6 +57,7 @@ type verifier struct {
 	emit     func(Report) error
 	report   Report
 	reported time.Time
+	started  hlc.Time
 }
 
 // Verify compares every event, value included, with the varve replicas in
@@ -70,7 +73,12 @@ func (r *Replica) Verify(ctx context.Context, repair bool, emit func(Report) err
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
 
-	v := verifier{Replica: r, ctx: ctx, repair: repair, emit: emit}
+	v := verifier{Replica: r, ctx: ctx, repair: repair, emit: emit, started: r.session.Node().Clock().Now().Time}
+	select { // for the writes that are on their way
+	case <-time.After(min(r.storage.Config().Replication.PropagationDelay, progressPeriod)):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	peers := []alignment.PeerStatus{{Replica: r.store.ledger.ReplicaID(), Node: r.session.ID(), History: r.storage.Config().History}}
 	for _, p := range r.Status().Peers {
 		switch {
@@ -109,6 +117,17 @@ func (v *verifier) audit(set alignment.Set, peers []alignment.PeerStatus) error 
 	if err != nil {
 		return err
 	}
+	// What is written meanwhile is left out, or steady writes would never let it end.
+	past := span
+	past.To.Time = v.started
+	if err := v.auditRange(past, replicas, peers); err != nil {
+		return err
+	}
+	span.From.Time = max(span.From.Time, hlc.FromTime(time.Now().Add(farFuture)))
+	return v.auditRange(span, replicas, peers)
+}
+
+func (v *verifier) auditRange(span alignment.Range, replicas []hlc.ID, peers []alignment.PeerStatus) error {
 	for suspect, err := range v.engine.Audit(v.ask, replicas, span, &v.report.Compared) {
 		if err == nil {
 			err = v.examine(suspect, peers)
