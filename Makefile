@@ -35,7 +35,7 @@ dist:
 test: tools
 	go test -timeout 15m ./...
 
-# The race detector, on the packages whose goroutines share state.
+# The race detector, on the packages whose goroutines share state, and in the binary.
 race: tools
 	go test -race -short ./hlc/... ./netcore/... ./backends/... ./server/...
 

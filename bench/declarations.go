@@ -1,6 +1,14 @@
 package main
 
-import "github.com/varve-io/varve/internal/rig"
+import (
+	"fmt"
+
+	"github.com/varve-io/varve/internal/rig"
+)
+
+// zenohdClients bounds zenohd's side. Each declaration costs it more than the
+// one before, so it would need many minutes to take on all 1,000.
+const zenohdClients = 300
 
 const fewDeclarations side = "varve with 100"
 
@@ -15,6 +23,12 @@ func init() {
 			f, _ := t.run(server, "declare", work, args{"clients": 1})
 			t.recordAs(fewDeclarations, declareRow, f)
 		}
-		t.rate(declareRow, server, "declare", work, args{"clients": t.size(100_000) / 100})
+		clients, note := t.size(100_000)/100, ""
+		if t.side == zenohd && clients > zenohdClients {
+			clients, note = zenohdClients, fmt.Sprint("only ", zenohdClients, " clients")
+		}
+		f, _ := t.run(server, "declare", work, args{"clients": clients})
+		f.Note = note
+		t.record(declareRow, f)
 	}})
 }

@@ -16,10 +16,8 @@ func init() {
 	})
 }
 
-// largeSeconds caps each half of the load. A server that is cut off holds fewer
-// keys, which flatters it in every row.
-const largeSeconds = 75
-
+// cutOff is the note for a server that ran out of time. It holds fewer keys,
+// which flatters it in every row.
 func cutOff(done, wanted int) string {
 	if done >= wanted {
 		return ""
@@ -36,7 +34,7 @@ func runLarge(t *trial) {
 		}
 		return
 	}
-	amount := args{"count": half, "seconds": largeSeconds}
+	amount := args{"count": half, "seconds": t.options.cutOff.Seconds()}
 	server := t.store(t.onDisk())
 	f, written := t.ingest(server, random, amount)
 	f.Note = cutOff(written, half)

@@ -13,7 +13,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
 	"regexp"
 	"slices"
 	"time"
@@ -24,6 +23,7 @@ type options struct {
 	rows, sides *regexp.Regexp
 	scale       float64
 	rounds      int
+	cutOff      time.Duration
 	profiles    string
 }
 
@@ -34,6 +34,7 @@ func main() {
 	flag.TextVar(o.sides, "sides", o.sides, "run the servers whose names match this `regexp`")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply every size and duration by this")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each side runs; the largest scenarios run fewer")
+	flag.DurationVar(&o.cutOff, "cut-off", 150*time.Second, "stop each load of 5M keys after this long")
 	flag.StringVar(&o.profiles, "profile", "", "write a CPU profile of each varve process into this `folder`")
 	list := flag.Bool("list", false, "list the rows")
 	keep := flag.String("keep", "", "keep results in this `file`, and report them with those of earlier runs")
@@ -80,8 +81,10 @@ func (s *scenario) execute(o options, all results) error {
 		for _, name := range sides {
 			start := time.Now()
 			log.Printf("%s: %s, round %d", s.name, name, round+1)
-			if err := runTrial(s, name, o, fresh); err != nil {
-				fmt.Fprintf(os.Stderr, "  FAILED after %.0f s: %v\n", time.Since(start).Seconds(), err)
+			err := runTrial(s, name, o, fresh)
+			log.Printf("  took %.0f s", time.Since(start).Seconds())
+			if err != nil {
+				log.Printf("  FAILED: %v", err)
 				failures = append(failures, fmt.Errorf("%s failed on %s", s.name, name))
 			}
 		}

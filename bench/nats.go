@@ -59,7 +59,7 @@ func startNATS(t *trial) (*rig.Process, jetstream.JetStream) {
 // natsIngest publishes samples, pipelined, until all are acknowledged.
 func natsIngest(t *trial, server *rig.Process, js jetstream.JetStream, stream, prefix string, samples iter.Seq[printed]) (f figure, sent int) {
 	f = t.timed(func() int {
-		deadline := time.Now().Add(largeSeconds * time.Second)
+		deadline := time.Now().Add(t.options.cutOff)
 		for s := range samples {
 			subject := prefix + strings.ReplaceAll(string(s.key), "/", ".")
 			_, err := js.PublishAsync(subject, s.value, jetstream.WithStallWait(rig.Patience))

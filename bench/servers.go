@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/varve-io/varve/internal/rig"
 )
@@ -27,11 +28,18 @@ var zenohdTuning = rig.Config{
 	"transport/link/rx/buffer_size":                                      1 << 20,
 }
 
+// longestRun ends a client that a stuck server would keep waiting for ever.
+const longestRun = 10 * time.Minute
+
 // start starts a program that lasts for the round.
 func (t *trial) start(cmd *exec.Cmd) *rig.Process {
 	process, err := rig.Start(cmd)
 	t.check(err)
-	t.cleanup(process.Kill)
+	watchdog := time.AfterFunc(longestRun, process.Kill)
+	t.cleanup(func() {
+		watchdog.Stop()
+		process.Kill()
+	})
 	return process
 }
 
