@@ -32,6 +32,11 @@ const (
 // Append appends the event without its key. It is shortest when previous is a
 // slightly earlier timestamp from the same clock.
 func (e *Event) Append(b []byte, previous hlc.Timestamp) []byte {
+	return append(e.AppendHead(b, previous), e.Payload...)
+}
+
+// AppendHead appends all that Append does before the bytes of the payload.
+func (e *Event) AppendHead(b []byte, previous hlc.Timestamp) []byte {
 	flags, at := byte(e.Kind), len(b)
 	b = binary.AppendUvarint(append(b, 0), uint64(e.Timestamp.Time-previous.Time))
 	if e.Timestamp.ID != previous.ID {
@@ -57,7 +62,7 @@ func (e *Event) Append(b []byte, previous hlc.Timestamp) []byte {
 		b = binenc.AppendBytes(b, e.Attachment)
 	}
 	b[at] = flags
-	return binenc.AppendBytes(b, e.Payload)
+	return binary.AppendUvarint(b, uint64(len(e.Payload)))
 }
 
 // Decode fills all of e but its key from what Append wrote with the same

@@ -116,12 +116,11 @@ func (s snapshot) Close() error {
 type batch struct {
 	snapshot
 	ordered.Pending
-	sealed []byte
 }
 
-func (b *batch) Set(key, value []byte) {
-	b.sealed = seal(b.sealed[:0], key, value)
-	b.Pending.Set(key, b.sealed)
+func (b *batch) Set(key, value, tail []byte) {
+	sum := seal(key, value, tail)
+	b.Add(key, value, tail, sum[:])
 }
 
 func (b *batch) Commit() (err error) {

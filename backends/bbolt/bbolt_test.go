@@ -57,3 +57,34 @@ func TestDamagedRecordIsNamedAndTheRestIsServed(t *testing.T) {
 	}
 	check(t, store.Close())
 }
+
+func TestDamagedKeyIsNotAbsence(t *testing.T) {
+	for _, damaged := range []string{"rkey-a", "rkey-z"} {
+		dir := t.TempDir()
+		store, err := bbolt.Open(dir)
+		check(t, err)
+		tx, err := store.Begin()
+		check(t, err)
+		tx.SetRecord(&backends.Event{Key: "key-m", Timestamp: hlc.Timestamp{ID: hlc.ID{1}}})
+		check(t, errors.Join(tx.Commit(), store.Close()))
+
+		path := filepath.Join(dir, "data.db")
+		file, err := os.ReadFile(path)
+		check(t, err)
+		check(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("rkey-m"), []byte(damaged)), 0o600))
+
+		store, err = bbolt.Open(dir)
+		check(t, err)
+		if _, err := store.Get("key-m", backends.Values, new(backends.Scratch)); !errors.Is(err, backends.ErrCorrupt) {
+			t.Errorf("a get of the key that became %q gave %v", damaged, err)
+		}
+		view, err := store.View()
+		check(t, err)
+		records, err := view.Records(backends.Values)
+		check(t, err)
+		if records.Seek("key-m"); !errors.Is(records.Close(), backends.ErrCorrupt) {
+			t.Errorf("a scan passed over the key that became %q", damaged)
+		}
+		check(t, errors.Join(view.Close(), store.Close()))
+	}
+}

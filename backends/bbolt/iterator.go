@@ -17,8 +17,10 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
-func seal(dst, key, value []byte) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, value...), checksum(key, value))
+// seal returns the bytes that end a value, which is given in two parts.
+func seal(key, value, tail []byte) (sum [crc32.Size]byte) {
+	binary.BigEndian.PutUint32(sum[:], crc32.Update(checksum(key, value), castagnoli, tail))
+	return sum
 }
 
 // survive turns the panic with which bbolt meets a damaged page into an error.
@@ -50,7 +52,26 @@ func (i *iterator) move(step func() (key, sealed []byte)) backends.Entry {
 }
 
 func (i *iterator) SeekGE(key []byte) backends.Entry {
-	return i.move(func() ([]byte, []byte) { return i.cursor.Seek(key) })
+	entry := i.move(func() ([]byte, []byte) { return i.cursor.Seek(key) })
+	if i.err != nil || bytes.Equal(entry.Key, key) {
+		return entry
+	}
+	if i.checkBefore(entry); i.err != nil {
+		return backends.Entry{}
+	}
+	i.cursor.Seek(key)
+	return entry
+}
+
+// checkBefore steps back from where a seek has missed its key. A search ends
+// between two keys that it compared. If damage misled it, or changed the very
+// key that it looks for, one of the two fails its checksum.
+func (i *iterator) checkBefore(reached backends.Entry) {
+	if reached.Key == nil {
+		i.move(i.cursor.Last)
+	} else {
+		i.move(i.cursor.Prev)
+	}
 }
 
 func (i *iterator) SeekLT(key []byte) backends.Entry {
@@ -63,12 +84,14 @@ func (i *iterator) SeekLT(key []byte) backends.Entry {
 }
 
 func (i *iterator) Find(key []byte) backends.Entry {
-	return i.move(func() ([]byte, []byte) {
-		if found, sealed := i.cursor.Seek(key); bytes.Equal(found, key) {
-			return found, sealed
-		}
-		return nil, nil
-	})
+	entry := i.move(func() ([]byte, []byte) { return i.cursor.Seek(key) })
+	if bytes.Equal(entry.Key, key) {
+		return entry
+	}
+	if i.err == nil {
+		i.checkBefore(entry)
+	}
+	return backends.Entry{}
 }
 
 func (i *iterator) Next() backends.Entry { return i.move(i.cursor.Next) }

@@ -93,13 +93,14 @@ func (t *tx) writeBlocks(key string, events []*backends.Event) {
 	mostEvents, mostBytes := (len(events)+blocks-1)/blocks, 2*maxBlockBytes
 	for len(events) > 0 {
 		block, last := t.value[:0], hlc.Timestamp{}
-		for n := 0; n < mostEvents && len(block) < mostBytes && len(events) > 0; n++ {
+		var payload []byte // of the last event so far, not yet in block
+		for n := 0; n < mostEvents && len(block)+len(payload) < mostBytes && len(events) > 0; n++ {
 			if n > 0 && events[0].Size() > mostBytes {
 				break
 			}
-			block, last = events[0].Append(block, last), events[0].Timestamp
-			events = events[1:]
+			block = events[0].AppendHead(append(block, payload...), last)
+			payload, last, events = events[0].Payload, events[0].Timestamp, events[1:]
 		}
-		t.set(appendBlockKey(t.key[:0], key, last), block)
+		t.set(appendBlockKey(t.key[:0], key, last), block, payload)
 	}
 }

@@ -27,7 +27,8 @@ type Snapshot interface {
 // Closing it without a commit discards them.
 type Batch interface {
 	Snapshot
-	Set(key, value []byte)
+	// Set takes the value in two parts, so that a payload is copied only once.
+	Set(key, value, tail []byte)
 	Delete(key []byte)
 	// Commit applies the writes. Iterators close first, and Close follows.
 	Commit() error

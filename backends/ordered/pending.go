@@ -24,13 +24,16 @@ func (w Write) Key() []byte { return w.Bytes[:w.KeyLen:w.KeyLen] }
 func (w Write) Value() []byte { return w.Bytes[w.KeyLen:] }
 
 // Set implements Batch.
-func (p *Pending) Set(key, value []byte) {
-	both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
-	p.Writes = append(p.Writes, Write{Bytes: both, KeyLen: len(key)})
+func (p *Pending) Set(key, value, tail []byte) { p.Add(key, value, tail, nil) }
+
+// Add is Set with a third part of the value.
+func (p *Pending) Add(key, value, tail, end []byte) {
+	all := append(make([]byte, 0, len(key)+len(value)+len(tail)+len(end)), key...)
+	p.Writes = append(p.Writes, Write{Bytes: append(append(append(all, value...), tail...), end...), KeyLen: len(key)})
 }
 
 // Delete implements Batch.
-func (p *Pending) Delete(key []byte) { p.Set(key, nil) }
+func (p *Pending) Delete(key []byte) { p.Set(key, nil, nil) }
 
 // Reset forgets the writes.
 func (p *Pending) Reset() {

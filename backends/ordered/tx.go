@@ -20,9 +20,9 @@ type tx struct {
 	merged     []*backends.Event
 }
 
-func (t *tx) set(key, value []byte) {
+func (t *tx) set(key, value, tail []byte) {
 	t.key, t.value = key, value
-	t.batch.Set(key, value)
+	t.batch.Set(key, value, tail)
 }
 
 func (t *tx) drop(key []byte) {
@@ -31,13 +31,13 @@ func (t *tx) drop(key []byte) {
 }
 
 func (t *tx) SetRecord(e *backends.Event) {
-	t.set(appendKey(t.key[:0], recordSpace, e.Key), e.Append(t.value[:0], hlc.Timestamp{}))
+	t.set(appendKey(t.key[:0], recordSpace, e.Key), e.AppendHead(t.value[:0], hlc.Timestamp{}), e.Payload)
 }
 
 func (t *tx) DropRecord(key string) { t.drop(appendKey(t.key[:0], recordSpace, key)) }
 
 func (t *tx) AddWildcard(e *backends.Event) {
-	t.set(appendWildcardKey(t.key[:0], e), e.Append(t.value[:0], hlc.Timestamp{}))
+	t.set(appendWildcardKey(t.key[:0], e), e.AppendHead(t.value[:0], hlc.Timestamp{}), e.Payload)
 }
 
 func (t *tx) DropWildcard(e *backends.Event) { t.drop(appendWildcardKey(t.key[:0], e)) }
@@ -47,7 +47,7 @@ func (t *tx) SetHorizons(h backends.Horizons) {
 	for _, at := range []hlc.Time{h.History, h.Expiry, h.Tombstones} {
 		value = binary.BigEndian.AppendUint64(value, uint64(at))
 	}
-	t.set(append(t.key[:0], horizonsSpace), value)
+	t.set(append(t.key[:0], horizonsSpace), value, nil)
 }
 
 func (t *tx) SetIndex(key, value []byte) {
@@ -56,7 +56,7 @@ func (t *tx) SetIndex(key, value []byte) {
 		return
 	}
 	t.key = appendKey(t.key[:0], indexSpace, key)
-	t.batch.Set(t.key, value)
+	t.batch.Set(t.key, value, nil)
 }
 
 func (t *tx) DropIndex(key []byte) { t.drop(appendKey(t.key[:0], indexSpace, key)) }

@@ -106,13 +106,39 @@ func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Sn
 type batch struct {
 	m      *lsm
 	writes *pebble.Batch
+	room   int // what reserve last made room for
 	err    error
 }
 
 func (b *batch) Iterator() (ordered.Iterator, error) { return newIterator(b.m.db) }
-func (b *batch) Set(key, value []byte)               { b.note(b.writes.Set(key, value, nil)) }
 func (b *batch) Delete(key []byte)                   { b.note(b.writes.Delete(key, nil)) }
 func (b *batch) Close() error                        { return b.writes.Close() }
+
+func (b *batch) Set(key, value, tail []byte) {
+	size := len(value) + len(tail)
+	if size >= retainedBatchBytes {
+		b.reserve(key, size)
+	}
+	op := b.writes.SetDeferred(len(key), size)
+	copy(op.Key, key)
+	copy(op.Value[copy(op.Value, value):], tail)
+	b.note(op.Finish())
+}
+
+// reserve makes room for a large value at once, where Pebble would double its
+// buffer and copy. One that enters the history is about to become a record too.
+func (b *batch) reserve(key []byte, size int) {
+	const slack = 1 << 20 // for the small writes that follow
+	need := b.writes.Len() + size
+	if need <= b.room {
+		return
+	}
+	if key[0] == ordered.HistorySpace {
+		need += size
+	}
+	b.room = max(need+slack, 2*b.writes.Len())
+	b.note(b.writes.SetRepr(append(make([]byte, 0, b.room), b.writes.Repr()...)))
+}
 
 func (b *batch) note(err error) {
 	if b.err == nil {

@@ -33,7 +33,7 @@ type link struct {
 	ends [2]int
 }
 
-func startMesh(t *testing.T, size int) *mesh {
+func linkNodes(t *testing.T, size int, storage testkit.Config) *mesh {
 	m := &mesh{}
 	for i := range size {
 		var endpoints []string
@@ -41,8 +41,14 @@ func startMesh(t *testing.T, size int) *mesh {
 			l := link{testkit.StartRelay(t, other.Address), [2]int{i, j}}
 			m.links, endpoints = append(m.links, l), append(endpoints, l.Endpoint)
 		}
-		m.nodes = append(m.nodes, testkit.StartVarve(t, archive, testkit.Connect(endpoints...)))
+		m.nodes = append(m.nodes, testkit.StartVarve(t, storage, testkit.Connect(endpoints...)))
 	}
+	return m
+}
+
+// startMesh returns once the replicas have formed their group.
+func startMesh(t *testing.T, size int) *mesh {
+	m := linkNodes(t, size, archive)
 	for _, n := range m.nodes {
 		testkit.Eventually(t, func() error {
 			if _, status := n.HTTP(http.MethodGet, "/@varve/status", ""); len(member.FindAllString(status, -1)) < size {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/rig"
@@ -215,6 +216,48 @@ func TestMajoritiesAreLinearizable(t *testing.T) {
 	clients.Wait()
 	if result := h.check(); result != porcupine.Ok {
 		t.Fatalf("seed %d: the history is %v", *seed, result)
+	}
+}
+
+// A write that failed may be on one replica alone. Once a majority has shown it,
+// every other must. These storages do not align, so only read repair sees to that.
+func TestAHalfDoneWriteStaysOnceRead(t *testing.T) {
+	m := linkNodes(t, 3, testkit.Storage("r", "r/**", testkit.Config{"volume": "pebble", "complete": true}))
+	h := &history{t: t, quorum: 2, start: time.Now()}
+	var clients []*client.Client
+	for _, n := range m.nodes {
+		awaitQuorum(t, n, 3)
+		clients = append(clients, connect(t, n.Endpoint, testkit.Patience))
+	}
+	write(t, clients[0], keys[1], "old", 3)
+	h.ops = append(h.ops, porcupine.Operation{Input: step{keys[1], true, "old"}, Return: h.now()})
+
+	m.around(0, (*rig.Relay).Cut)
+	for i, value := range []string{"get", "", "scan"} {
+		h.ops = append(h.ops, porcupine.Operation{Input: step{keys[i], true, value}, Call: h.now(), Return: math.MaxInt64})
+		e := backends.Event{Key: keys[i], Value: backends.Value{Payload: []byte(value)}}
+		if value == "" {
+			e.Kind = backends.Delete
+		}
+		if _, err := clients[0].Write(t.Context(), &e, 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	readWithout := func(absent int) {
+		m.around(absent, (*rig.Relay).Cut)
+		for _, l := range m.links {
+			if !slices.Contains(l.ends[:], absent) {
+				l.Heal()
+			}
+		}
+		for _, expr := range []string{keys[0], keys[1], "r/k/*"} {
+			testkit.Eventually(t, func() error { return h.read(clients[(absent+2)%3], expr) })
+		}
+	}
+	readWithout(2)
+	readWithout(0)
+	if result := h.check(); result != porcupine.Ok {
+		t.Fatalf("the history is %v", result)
 	}
 }
 

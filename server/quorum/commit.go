@@ -30,9 +30,12 @@ func (c *Coordinator) runWrites(batch []*write) (rest func()) {
 	}
 	var refused []func()
 	batch = slices.DeleteFunc(batch, func(w *write) bool {
-		err := c.publish(w, func(key string) hlc.Timestamp { return newest[key] })
+		v := c.view.Load()
+		err := c.publish(v, w, func(key string) hlc.Timestamp { return newest[key] })
 		if err != nil {
 			refused = append(refused, func() { w.finish(err) })
+		} else if w.awaited() {
+			v.handOver(w)
 		}
 		return err != nil
 	})
@@ -109,9 +112,13 @@ func (c *Coordinator) probe(batch []*write, shares []share, faces []uint64, dead
 }
 
 // publish stamps a write, and sends it to the subscribers. Those include every
-// storage that matches, also the ones that no round waits for.
-func (c *Coordinator) publish(w *write, newest func(key string) hlc.Timestamp) error {
-	v := c.view.Load()
+// storage that matches, also the ones that no round waits for; but if the write
+// is awaited, the caller hands it to this node's.
+func (c *Coordinator) publish(v *view, w *write, newest func(key string) hlc.Timestamp) error {
+	session := c.session
+	if w.awaited() {
+		session = c.handing
+	}
 	for i := range w.events {
 		e := &w.events[i]
 		switch t := newest(e.Key); {
@@ -119,6 +126,8 @@ func (c *Coordinator) publish(w *write, newest func(key string) hlc.Timestamp) e
 			_ = c.clock.Observe(e.Timestamp) // it was within the limit when it came
 		case c.clock.Observe(t) == nil:
 			e.Timestamp = c.clock.Now()
+		case t.Time == hlc.MaxTime:
+			return fault.Invalid.Errorf("%s holds an event from %s, and there is no later timestamp", e.Key, t.Time.UTC().Format(time.RFC3339))
 		default:
 			e.Timestamp = c.ahead.After(t)
 		}
@@ -130,7 +139,7 @@ func (c *Coordinator) publish(w *write, newest func(key string) hlc.Timestamp) e
 		sample := storage.SampleOf(&w.events[i])
 		sample.QoS.Priority, sample.Settled = w.q.QoS.Priority, true
 		// A subscriber that has stalled loses the sample, as it would a plain one.
-		if err := c.session.Publish(&sample); err != nil && !errors.Is(err, netcore.ErrDropped) {
+		if err := session.Publish(&sample); err != nil && !errors.Is(err, netcore.ErrDropped) {
 			return err
 		}
 	}
@@ -163,10 +172,11 @@ func (c *Coordinator) store(batch []*write, shares []share, deadline time.Time) 
 		purges = purges || r.events[i].Kind == backends.Purge
 	}
 	encoded, errs := same(&r), make([]error, len(shares))
+	own := func(h *Host) error { return c.awaitHandovers(h, batch, deadline) }
 	ask := func(i int) {
 		// Subscribers see a purge as a delete, so each replica must be told.
 		everyone := purges || shares[i].need > 1 && shares[i].demands&local == 0
-		_, errs[i] = c.gather(&round{share: shares[i], deadline: deadline, encoded: encoded, bulk: true, everyone: everyone})
+		_, errs[i] = c.gather(&round{share: shares[i], deadline: deadline, encoded: encoded, own: own, bulk: true, everyone: everyone})
 	}
 	var others sync.WaitGroup
 	for i := 1; i < len(shares); i++ {

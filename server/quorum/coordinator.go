@@ -45,6 +45,7 @@ var (
 // Coordinator runs the quorums of one node, with or without storages.
 type Coordinator struct {
 	session   *netcore.Session
+	handing   *netcore.Session // publishes the writes that are handed over
 	directory *replica.Directory
 	clock     *hlc.Clock
 	// ahead stamps the writes that must follow a timestamp beyond the drift limit,
@@ -69,7 +70,7 @@ type Coordinator struct {
 // Start makes session's node run quorums among the replicas in directory.
 func Start(session *netcore.Session, directory *replica.Directory) *Coordinator {
 	c := &Coordinator{
-		session: session, directory: directory, clock: session.Node().Clock(),
+		session: session, handing: session.Node().Session(), directory: directory, clock: session.Node().Clock(),
 		ahead: hlc.NewClock(hlc.NewID(), hlc.Options{}),
 		scans: make(chan struct{}, maxScans), hosts: map[hlc.ID]*Host{},
 	}
@@ -104,6 +105,7 @@ func (c *Coordinator) Close() {
 	c.workers.close()
 	c.cancel(errStopping)
 	c.watching.Wait()
+	_ = c.handing.Close() // it has declared nothing
 }
 
 // has is nearly free for the queries that are not ours.

@@ -42,7 +42,7 @@ func (c *Coordinator) writeHere(w *write, lane uint64) bool {
 		newest = later(newest, t)
 	}
 	if err == nil {
-		err = c.publish(w, func(string) hlc.Timestamp { return newest })
+		err = c.publish(v, w, func(string) hlc.Timestamp { return newest })
 	}
 	w.expect(len(hosts) - 1)
 	c.here.Add(int32(len(hosts)))
@@ -55,7 +55,7 @@ func (c *Coordinator) writeHere(w *write, lane uint64) bool {
 	}
 	for _, h := range hosts {
 		if err == nil {
-			h.storage.Submit(w.events, finish)
+			h.storage.Adopt(w.events, finish)
 		} else {
 			finish(err)
 		}

@@ -35,11 +35,13 @@ func (c *Coordinator) Host(s *storage.Storage) (_ *Host, err error) {
 		return nil, err
 	}
 	c.changeHosts(func(hosts map[hlc.ID]*Host) { hosts[h.id] = h })
+	s.Ignore(c.handing.Origin())
 	return h, nil
 }
 
 // Close withdraws the offer. Requests under way end with the storage.
 func (h *Host) Close() error {
+	h.storage.Ignore(nil)
 	h.c.changeHosts(func(hosts map[hlc.ID]*Host) {
 		maps.DeleteFunc(hosts, func(_ hlc.ID, other *Host) bool { return other == h })
 	})
@@ -100,7 +102,7 @@ func (h *Host) store(ctx context.Context, r *request, from *netcore.Origin) erro
 			return errors.Is(h.storage.Admit(&e), ledger.ErrBelowHorizon)
 		})
 	}
-	return h.storage.Write(ctx, r.events...)
+	return h.storage.WriteAdopted(ctx, r.events)
 }
 
 func (h *Host) read(ctx context.Context, r *request, from *netcore.Origin, faces []uint64, w *responseWriter) error {

@@ -59,7 +59,7 @@ func (r *request) encode() []byte {
 		size += len(key) + 2
 	}
 	for i := range r.events {
-		size += r.events[i].Size() + 16
+		size += r.events[i].Size() + 64
 	}
 	b := append(make([]byte, 0, size), protocolVersion, byte(r.op))
 	b = binenc.AppendFlags(b, r.mustCount, r.withWildcards, bool(r.order))

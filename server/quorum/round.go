@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/varve-io/varve/hlc"
@@ -34,6 +35,8 @@ type round struct {
 	deadline time.Time
 	// encoded returns the request for one replica.
 	encoded func(*member) []byte
+	// own, if set, takes the place of a request to one of this node's replicas.
+	own func(*Host) error
 	// check, if set, refuses a response that does not fit the request.
 	check func(*response) error
 	// faces are those whose earlier samples this node's replicas must have seen.
@@ -173,7 +176,11 @@ func (g *gathering) ask(v *view, spare int) (hedge time.Duration, joining bool) 
 }
 
 func (g *gathering) start(m *member) {
-	encoded, started, contributes := g.encoded(m), time.Now(), m.meets(g.demands)
+	own, started, contributes := g.own != nil && m.host != nil, time.Now(), m.meets(g.demands)
+	var encoded []byte
+	if !own {
+		encoded = g.encoded(m)
+	}
 	g.attempts = append(g.attempts, attempt{answer: answer{member: m}})
 	if contributes {
 		g.attempts[len(g.attempts)-1].started = started
@@ -181,7 +188,11 @@ func (g *gathering) start(m *member) {
 	}
 	go func() {
 		outcome := answer{member: m}
-		outcome.response, outcome.err = g.c.call(m, encoded, g.faces, g.deadline)
+		if own {
+			outcome.err = g.own(m.host)
+		} else {
+			outcome.response, outcome.err = g.c.call(m, encoded, g.faces, g.deadline)
+		}
 		if outcome.err == nil && g.check != nil {
 			outcome.err = g.check(outcome.response)
 		}
@@ -264,6 +275,6 @@ func objects(err error) bool {
 
 // same returns the encoder of a round that asks every replica the same.
 func same(r *request) func(*member) []byte {
-	encoded := r.encode()
-	return func(*member) []byte { return encoded }
+	encoded := sync.OnceValue(r.encode)
+	return func(*member) []byte { return encoded() }
 }

@@ -38,6 +38,8 @@ type write struct {
 	*order
 	shares []share
 	events []backends.Event // they alias the order's query
+	// handovers are set once, before the round that stores the write.
+	handovers []*handover
 }
 
 func (c *Coordinator) startWrite(borrowed *netcore.Query, options *selector.Options) error {

@@ -21,6 +21,7 @@ type waiter struct {
 	visibleOnly bool                       // it need not wait for the sync
 	job         func(*ledger.Ledger) error // to run after the batch's events
 	first, end  int                        // its own events in the batch
+	lasting     bool                       // their memory will never change
 	err         error
 }
 
@@ -36,11 +37,15 @@ type batch struct {
 func (b *batch) empty() bool { return len(b.events) == 0 && len(b.waiters) == 0 }
 func (b *batch) full() bool  { return len(b.events) >= maxBatchEvents || b.bytes >= maxBatchBytes }
 
-func (b *batch) add(e *backends.Event) {
+// add copies e, unless it is large and its memory will never change.
+func (b *batch) add(e *backends.Event, lasting bool) {
 	size := e.Size()
 	b.bytes += size
 	if size > maxArenaBytes/4 {
-		b.events = append(b.events, e.Clone())
+		if !lasting {
+			e = new(e.Clone())
+		}
+		b.events = append(b.events, *e)
 		return
 	}
 	if size > cap(b.arena)-len(b.arena) {

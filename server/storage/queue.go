@@ -53,7 +53,7 @@ func (q *queue) addSample(e *backends.Event, face uint64) error {
 		q.faces[face] = b.number
 		q.unseen.Store(int32(len(q.faces)))
 	}
-	b.add(e)
+	b.add(e, false)
 	if b.full() {
 		signal(q.urgent)
 	}
@@ -72,7 +72,7 @@ func (q *queue) add(events []backends.Event, w waiter) (err error) {
 	}
 	w.first, w.end = len(b.events), len(b.events)+len(events)
 	for i := range events {
-		b.add(&events[i])
+		b.add(&events[i], w.lasting)
 	}
 	if b.waiters = append(b.waiters, w); len(b.waiters) == 1 {
 		signal(q.urgent)

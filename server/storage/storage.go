@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -64,6 +65,7 @@ type Storage struct {
 	counters counters
 	workers  sync.WaitGroup
 
+	ignored    atomic.Pointer[netcore.Origin] // see Ignore
 	subscriber *netcore.Subscriber
 	queryable  *netcore.Queryable
 	recoverer  *advanced.Recoverer // nil if read-only

@@ -19,6 +19,9 @@ var (
 // receive takes a plain publication. Its sender is not told of a refusal, so
 // each one is counted and logged.
 func (s *Storage) receive(sample *netcore.Sample) {
+	if sample.From == s.ignored.Load() {
+		return
+	}
 	e := EventOf(sample)
 	now := e.Timestamp.Time
 	if e.Timestamp.IsZero() {
@@ -37,6 +40,10 @@ func (s *Storage) receive(sample *netcore.Sample) {
 		s.recoverer.Observe(sample.Key, sample.Source, e.Timestamp)
 	}
 }
+
+// Ignore makes the storage pass over the publications of one local session,
+// whose owner submits them itself. Nil ends that.
+func (s *Storage) Ignore(from *netcore.Origin) { s.ignored.Store(from) }
 
 func (s *Storage) drop(events int, cause error) {
 	s.counters.dropped.Add(uint64(events))
@@ -67,16 +74,26 @@ func (s *Storage) Admit(e *backends.Event) error {
 // the queue is full. If one event is refused, none is taken. done is called
 // exactly once, perhaps before Submit returns, and must not block.
 func (s *Storage) Submit(events []backends.Event, done func(error)) {
+	s.submit(events, waiter{done: done})
+}
+
+// Adopt is Submit for events whose keys and values will never change, which
+// saves copying the large ones.
+func (s *Storage) Adopt(events []backends.Event, done func(error)) {
+	s.submit(events, waiter{done: done, lasting: true})
+}
+
+func (s *Storage) submit(events []backends.Event, w waiter) {
 	for i := range events {
 		if err := s.Admit(&events[i]); err != nil {
-			done(err)
+			w.done(err)
 			return
 		}
 		// What is written here next must win over what is held here. A clock
 		// beyond the drift limit is not followed.
 		_ = s.clock.Observe(events[i].Timestamp)
 	}
-	s.enqueue(events, waiter{done: done})
+	s.enqueue(events, w)
 }
 
 func (s *Storage) enqueue(events []backends.Event, w waiter) {
@@ -100,6 +117,11 @@ func await(ctx context.Context, start func(done func(error))) error {
 // Write is Submit, waiting for the result.
 func (s *Storage) Write(ctx context.Context, events ...backends.Event) error {
 	return await(ctx, func(done func(error)) { s.Submit(events, done) })
+}
+
+// WriteAdopted is Adopt, waiting for the result.
+func (s *Storage) WriteAdopted(ctx context.Context, events []backends.Event) error {
+	return await(ctx, func(done func(error)) { s.Adopt(events, done) })
 }
 
 // Flush waits until all that the storage has received is on disk.

@@ -57,6 +57,7 @@ type Ledger struct {
 	settings  Settings
 	replicaID hlc.ID
 	wildcards merge.Wildcards
+	removals  removals
 	horizons  atomic.Pointer[backends.Horizons]
 	delivery  delivery
 
@@ -95,13 +96,13 @@ func (l *Ledger) load() error {
 			return err
 		}
 		l.horizons.Store(&horizons)
-		l.wildcards.Clear()
-		for e, err := range s.Wildcards(backends.AllTime, backends.Heads) {
-			if err != nil {
-				return err
-			}
-			l.wildcards.Add(merge.MarkOf(e))
+		// Readers go on meanwhile, and must never find the index empty.
+		var marks merge.Wildcards
+		if err := loadMarks(s, &marks); err != nil {
+			return err
 		}
+		l.wildcards.Take(&marks)
+		l.removals.end()
 		return errors.Join(l.loadSweeps(s), l.loadProgress(s))
 	})
 }

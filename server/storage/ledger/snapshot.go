@@ -17,15 +17,18 @@ type Snapshot struct {
 	ledger   *Ledger
 	horizons *backends.Horizons // once read
 	wildcard *backends.Event    // the wildcard event that was read last
+	removals uint64             // the ledger's, from before the view was opened
+	ownMarks *merge.Wildcards   // read from the view, once the ledger's will not do
 }
 
 // Snapshot opens a snapshot, which the caller closes.
 func (l *Ledger) Snapshot() (*Snapshot, error) {
+	removals := l.removals.Load()
 	view, err := l.store.View()
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{View: view, ledger: l}, nil
+	return &Snapshot{View: view, ledger: l, removals: removals}, nil
 }
 
 // Read calls read with a snapshot that is closed afterwards.

@@ -27,7 +27,9 @@ func (s *Snapshot) Timeline(record *backends.Event, span backends.Span, order ba
 		}
 		if s.ledger.settings.History && past.From <= past.To {
 			r := replay{Snapshot: s, record: record, span: past, detail: detail, emit: emit}
-			r.marks = s.ledger.wildcards.Intersecting(record.Key, past)
+			if err := s.withMarks(func(marks *merge.Wildcards) { r.marks = marks.Intersecting(record.Key, past) }); err != nil {
+				return err
+			}
 			walk := r.forwards
 			if order == backends.NewestFirst {
 				walk = r.backwards
@@ -53,7 +55,12 @@ func (s *Snapshot) At(record *backends.Event, t hlc.Time) (*backends.Event, erro
 	if own == nil || own.Kind != backends.Put {
 		return own, err
 	}
-	if mark, ok := s.ledger.wildcards.Cover(own.Key, own.Timestamp, t); ok {
+	var mark merge.Mark
+	var covered bool
+	if err := s.withMarks(func(marks *merge.Wildcards) { mark, covered = marks.Cover(own.Key, own.Timestamp, t) }); err != nil {
+		return nil, err
+	}
+	if covered {
 		if effect, err := s.effect(own, mark, backends.Values); effect != nil || err != nil {
 			return effect, err
 		}

@@ -67,6 +67,7 @@ func (l *Ledger) displacedBy(m merge.Mark) []merge.Mark {
 }
 
 func (l *Ledger) dropWildcard(m merge.Mark) {
+	l.removals.begin()
 	l.recountWildcards(m.Key, func() { l.wildcards.Remove(m) })
 	l.countHistory(m.Head(), -1)
 	l.tx.DropWildcard(m.Head())

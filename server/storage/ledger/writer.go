@@ -60,7 +60,9 @@ func (l *Ledger) write(fill func() error) (err error) {
 	if err == nil {
 		err = l.tx.Commit()
 	}
-	l.stale = err != nil
+	if l.stale = err != nil; !l.stale {
+		l.removals.end()
+	}
 	return err
 }
 

@@ -89,11 +89,12 @@ func (w *Wildcards) Remove(m Mark) {
 	}
 }
 
-// Clear empties the set.
-func (w *Wildcards) Clear() {
+// Take replaces the set with other, which must not be used again.
+func (w *Wildcards) Take(other *Wildcards) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.tree = keyexpr.Tree[*series]{}
+	w.tree = other.tree
+	w.after.Store(other.after.Load())
 }
 
 // Has reports whether m is in the set.
