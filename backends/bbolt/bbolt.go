@@ -72,7 +72,7 @@ type file struct {
 
 func (f *file) Get(dst, key []byte) ([]byte, error) {
 	err := f.db.View(func(tx *bbolt.Tx) error {
-		it := iterator{cursor: tx.Bucket(bucketName).Cursor()}
+		it := iterator{cursor: tx.Bucket(bucketName).Cursor(), space: key[0]}
 		dst = append(dst, it.Find(key).Value...)
 		return it.err
 	})

@@ -85,6 +85,10 @@ func TestDamagedKeyIsNotAbsence(t *testing.T) {
 		if records.Seek("key-m"); !errors.Is(records.Close(), backends.ErrCorrupt) {
 			t.Errorf("a scan passed over the key that became %q", damaged)
 		}
+		// Its neighbours in other spaces, which a start reads, are not affected.
+		_, horizonsErr := view.Horizons()
+		_, indexErr := view.Lookup(nil, []byte("absent"))
+		check(t, errors.Join(horizonsErr, indexErr))
 		check(t, errors.Join(view.Close(), store.Close()))
 	}
 }

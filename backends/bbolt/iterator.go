@@ -32,6 +32,7 @@ func survive(err *error) {
 
 type iterator struct {
 	cursor *bbolt.Cursor
+	space  byte // the first byte of the keys that are wanted; zero for any
 	err    error
 }
 
@@ -42,6 +43,9 @@ func (i *iterator) move(step func() (key, sealed []byte)) backends.Entry {
 	key, sealed := step()
 	if key == nil {
 		return backends.Entry{}
+	}
+	if i.space != 0 && key[0] != i.space {
+		return backends.Entry{} // damage there must not fail this read
 	}
 	end := len(sealed) - crc32.Size
 	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != checksum(key, sealed[:end]) {
@@ -56,23 +60,17 @@ func (i *iterator) SeekGE(key []byte) backends.Entry {
 	if i.err != nil || bytes.Equal(entry.Key, key) {
 		return entry
 	}
-	if i.checkBefore(entry); i.err != nil {
+	if i.checkBefore(key); i.err != nil {
 		return backends.Entry{}
 	}
 	i.cursor.Seek(key)
 	return entry
 }
 
-// checkBefore steps back from where a seek has missed its key. A search ends
+// checkBefore follows a seek that has missed its key. A search ends
 // between two keys that it compared. If damage misled it, or changed the very
 // key that it looks for, one of the two fails its checksum.
-func (i *iterator) checkBefore(reached backends.Entry) {
-	if reached.Key == nil {
-		i.move(i.cursor.Last)
-	} else {
-		i.move(i.cursor.Prev)
-	}
-}
+func (i *iterator) checkBefore(key []byte) { i.SeekLT(key) }
 
 func (i *iterator) SeekLT(key []byte) backends.Entry {
 	return i.move(func() ([]byte, []byte) {
@@ -89,13 +87,13 @@ func (i *iterator) Find(key []byte) backends.Entry {
 		return entry
 	}
 	if i.err == nil {
-		i.checkBefore(entry)
+		i.checkBefore(key)
 	}
 	return backends.Entry{}
 }
 
 func (i *iterator) Next() backends.Entry { return i.move(i.cursor.Next) }
 func (i *iterator) Prev() backends.Entry { return i.move(i.cursor.Prev) }
-func (i *iterator) Bound(_, _ []byte)    {}
+func (i *iterator) Bound(from, _ []byte) { i.space = from[0] }
 func (i *iterator) Err() error           { return i.err }
 func (i *iterator) Close() error         { return nil }

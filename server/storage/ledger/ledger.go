@@ -81,7 +81,8 @@ func Open(store backends.Store, settings Settings) (*Ledger, error) {
 	if err := l.adoptSettings(); err != nil {
 		return nil, err
 	}
-	if err := l.finishSweeps(); err != nil {
+	// On a full disk it must open all the same, so that data can be deleted.
+	if err := l.finishSweeps(); err != nil && !errors.Is(err, backends.ErrFull) {
 		return nil, err
 	}
 	return l, nil

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -48,9 +49,19 @@ func (l *Ledger) loadProgress(r backends.Reader) error {
 // Maintain does one commit's worth of retention or tidying, and reports whether
 // it found any to do.
 func (l *Ledger) Maintain(now hlc.Time) (worked bool, err error) {
-	if len(l.sweeps.exprs) > 0 {
-		return true, l.Sweep()
+	if len(l.sweeps.exprs) == 0 {
+		return l.retain(now)
 	}
+	sweepErr := l.Sweep()
+	if errors.Is(sweepErr, backends.ErrFull) {
+		if worked, err := l.retain(now); worked || err != nil { // which may make room
+			return worked, err
+		}
+	}
+	return true, sweepErr
+}
+
+func (l *Ledger) retain(now hlc.Time) (worked bool, err error) {
 	horizons := l.Horizons()
 	for p := range passCount {
 		if end := secondOf(p.horizon(&horizons)); l.pruned[p].second < end {

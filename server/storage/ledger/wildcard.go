@@ -26,10 +26,12 @@ func (l *Ledger) mergeWildcards(events []*backends.Event) (changed int) {
 		if !l.wantsWildcard(merge.MarkOf(e)) {
 			continue
 		}
-		for _, old := range l.displacedBy(merge.MarkOf(e)) {
+		// Readers share the index, so the new mark is in before the old ones go.
+		displaced := l.displacedBy(merge.MarkOf(e))
+		l.recountWildcards(e.Key, func() { l.wildcards.Add(merge.MarkOf(e)) })
+		for _, old := range displaced {
 			l.dropWildcard(old)
 		}
-		l.recountWildcards(e.Key, func() { l.wildcards.Add(merge.MarkOf(e)) })
 		l.countHistory(e, 1)
 		l.tx.AddWildcard(e)
 		l.queueSweep(e.Key)

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"errors"
+
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/server/storage/merge"
@@ -139,6 +141,10 @@ func (w *writer) cover(state *backends.Event) (*backends.Event, error) {
 			w.wildcard = *found
 		}
 		next.Value = w.wildcard.Value
+		// The wildcard was admitted once, and is written for every key.
+		if err := w.ledger.store.Admit(next); errors.Is(err, backends.ErrFull) {
+			return state, err
+		}
 	}
 	return next, nil
 }
