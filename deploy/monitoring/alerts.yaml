@@ -20,6 +20,12 @@ groups:
         annotations:
           summary: "Retention on {{ $labels.instance }} drops history that another replica lacks"
           description: "Bring the replica back, lengthen the retention, or `varve forget` the replica."
+      - alert: VarveVolumeLags
+        expr: varve_storage_spool_lag_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.storage }} on {{ $labels.instance }} is over 5 minutes behind with its uploads"
+          description: "Samples wait on the local disk. `varve status` names the cause."
       - alert: VarveQueriesFail
         expr: rate(varve_storage_failed_queries_total[5m]) > 0.05 * rate(varve_storage_queries_total[5m])
         for: 10m

@@ -75,6 +75,9 @@ var durableVolumes = map[string]func(*testing.T) durableVolume{
 	"bbolt": func(*testing.T) durableVolume {
 		return durableVolume{testkit.Config{storagePath + "volume": "bbolt"}, bbolt.Open}
 	},
+	"fs":       spooledVolume("fs"),
+	"influxdb": spooledVolume("influxdb"),
+	"s3":       spooledVolume("s3"),
 }
 
 const storagePath = "plugins/storage_manager/storages/s/"

@@ -15,8 +15,8 @@ import (
 // Each durable volume is read after a restart, and one that is not on the
 // node's own disk again after the loss of that disk.
 func TestEveryVolumeReturnsWhatWentIn(t *testing.T) {
-	on(t, "memory pebble bbolt fs influxdb s3", func(t *testing.T, site *site) {
-		server := testkit.StartVarve(t, site.storage(history))
+	on(t, "memory pebble bbolt fs influxdb s3", func(t *testing.T, site *testkit.Site) {
+		server := testkit.StartVarve(t, storageOn(site, history))
 		client := testkit.StockClient(t, server.Endpoint)
 		everyByte := make([]byte, 1024)
 		for i := range everyByte {
@@ -64,17 +64,17 @@ func TestEveryVolumeReturnsWhatWentIn(t *testing.T) {
 			}
 		}
 		check()
-		if site.name == "memory" {
+		if site.Name == "memory" {
 			return
 		}
 		server.Restart()
 		client = testkit.StockClient(t, server.Endpoint)
 		check()
-		if site.name == "pebble" || site.name == "bbolt" {
+		if site.Name == "pebble" || site.Name == "bbolt" {
 			return
 		}
 		server.Stop()
-		server = testkit.StartVarve(t, site.storage(history))
+		server = testkit.StartVarve(t, storageOn(site, history))
 		client = testkit.StockClient(t, server.Endpoint)
 		check()
 		client.Send(testkit.Sample{Key: "s/gone", Payload: []byte("late"), Timestamp: testkit.Stamp(start)})
@@ -100,9 +100,9 @@ func TestTheFilesFlagKeepsFilesInTheDataDirectory(t *testing.T) {
 }
 
 func TestOnClosureRemovesTheData(t *testing.T) {
-	on(t, "fs influxdb s3", func(t *testing.T, site *site) {
-		site.volume.(testkit.Config)["on_closure"] = map[string]string{"fs": "delete_all", "influxdb": "drop_series", "s3": "destroy_bucket"}[site.name]
-		server := testkit.StartVarve(t, site.storage())
+	on(t, "fs influxdb s3", func(t *testing.T, site *testkit.Site) {
+		site.Volume["on_closure"] = map[string]string{"fs": "delete_all", "influxdb": "drop_series", "s3": "destroy_bucket"}[site.Name]
+		server := testkit.StartVarve(t, storageOn(site))
 		write(t, server, "PUT", "s/k", "v")
 		awaitUploaded(t, server)
 		server.Restart()
@@ -111,12 +111,12 @@ func TestOnClosureRemovesTheData(t *testing.T) {
 }
 
 func TestAReplicaOnTheVolumeAlignsBothWays(t *testing.T) {
-	on(t, "fs influxdb s3", func(t *testing.T, site *site) {
+	on(t, "fs influxdb s3", func(t *testing.T, site *testkit.Site) {
 		replicated := testkit.Config{"history": "all", "replication": testkit.Config{"interval": 0.5, "propagation_delay": 50}}
-		archive := testkit.StartVarve(t, site.storage(replicated))
+		archive := testkit.StartVarve(t, storageOn(site, replicated))
 		link := testkit.StartRelay(t, archive.Address)
 		link.Cut()
-		edge := testkit.StartVarve(t, newSite(t, "pebble").storage(replicated), testkit.Connect(link.Endpoint))
+		edge := testkit.StartVarve(t, storageOn(testkit.NewSite(t, "pebble"), replicated), testkit.Connect(link.Endpoint))
 		for i, server := range []*testkit.Server{archive, edge, archive} {
 			write(t, server, "PUT", "s/k", strings.Repeat(string(rune('1'+i)), 1+1000*(i/2)))
 		}

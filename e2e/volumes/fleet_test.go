@@ -31,20 +31,20 @@ func askAboutFleet(t *testing.T, client *testkit.Stock) {
 
 // The scenario of examples/archive, from a stock client.
 func TestFleetArchive(t *testing.T) {
-	on(t, "memory pebble bbolt fs influxdb s3", func(t *testing.T, s *site) {
-		storage := testkit.Storage("fleet", fleet.Keys, history, testkit.Config{"volume": s.volume})
-		server := testkit.StartVarve(t, s.config, storage)
+	on(t, "memory pebble bbolt fs influxdb s3", func(t *testing.T, s *testkit.Site) {
+		storage := testkit.Storage("fleet", fleet.Keys, history, testkit.Config{"volume": s.Volume})
+		server := testkit.StartVarve(t, s.Config, storage)
 		client := testkit.StockClient(t, server.Endpoint)
 		recordFleet(client)
 		askAboutFleet(t, client)
-		if s.service == nil {
+		if s.Service == nil {
 			return
 		}
 
 		// A node with an empty disk has only the service to answer from.
 		awaitUploaded(t, server)
 		server.Stop()
-		server = testkit.StartVarve(t, s.config, storage)
+		server = testkit.StartVarve(t, s.Config, storage)
 		client = testkit.StockClient(t, server.Endpoint)
 		testkit.EventuallyEqual(t, true, func() bool {
 			replies := client.Get(fleet.Keys)

@@ -13,12 +13,12 @@ import (
 )
 
 func TestNothingIsLostThroughAnOutageAndAKill(t *testing.T) {
-	on(t, "influxdb s3", func(t *testing.T, site *site) {
-		server := testkit.StartVarve(t, site.storage(history))
+	on(t, "influxdb s3", func(t *testing.T, site *testkit.Site) {
+		server := testkit.StartVarve(t, storageOn(site, history))
 		write(t, server, "PUT", "s/k", "1")
 		write(t, server, "PUT", "s/gone", "1")
 		awaitUploaded(t, server)
-		site.service.Kill()
+		site.Service.Kill()
 		write(t, server, "PUT", "s/k", "2")
 		write(t, server, "DELETE", "s/g$*", "")
 		server.Kill()
@@ -31,7 +31,7 @@ func TestNothingIsLostThroughAnOutageAndAKill(t *testing.T) {
 		if code, text := server.HTTP("GET", "/s/k?_time=[..]", ""); code != 503 {
 			t.Errorf("REST gave %d %s", code, text)
 		}
-		if lag := spoolOf(t, server); lag.PendingEvents == 0 || lag.LagSeconds == 0 || !strings.Contains(lag.Error, site.relay.Address) {
+		if lag := spoolOf(t, server); lag.PendingEvents == 0 || lag.LagSeconds == 0 || !strings.Contains(lag.Error, site.Relay.Address) {
 			t.Errorf("the spool's status is %+v", lag)
 		}
 		_, metrics := server.HTTP("GET", "/@varve/metrics", "")
@@ -42,29 +42,29 @@ func TestNothingIsLostThroughAnOutageAndAKill(t *testing.T) {
 				t.Errorf("nothing shows %q", text)
 			}
 		}
-		for _, secret := range []string{influxPassword, rig.S3AccessKey} {
+		for _, secret := range []string{testkit.InfluxPassword, rig.S3AccessKey} {
 			if strings.Contains(shown, secret) {
 				t.Errorf("%q shows", secret)
 			}
 		}
 
-		if err := site.service.Start(); err != nil {
+		if err := site.Service.Start(); err != nil {
 			t.Fatal(err)
 		}
 		awaitUploaded(t, server)
 		server.Stop()
-		client = testkit.StockClient(t, testkit.StartVarve(t, site.storage(history)).Endpoint)
+		client = testkit.StockClient(t, testkit.StartVarve(t, storageOn(site, history)).Endpoint)
 		expect(t, client, "s/k?_time=[..]", "s/k=1", "s/k=2", "s/k=3")
 		expect(t, client, "s/**", "s/k=3")
 	})
 }
 
 func TestKillsDuringUploadsLoseNothing(t *testing.T) {
-	on(t, "fs influxdb s3", func(t *testing.T, site *site) {
-		if site.relay != nil {
-			site.relay.Delay(3 * time.Millisecond)
+	on(t, "fs influxdb s3", func(t *testing.T, site *testkit.Site) {
+		if site.Relay != nil {
+			site.Relay.Delay(3 * time.Millisecond)
 		}
-		server := testkit.StartVarve(t, site.storage(history, testkit.Config{"on_delete": "purge"}))
+		server := testkit.StartVarve(t, storageOn(site, history, testkit.Config{"on_delete": "purge"}))
 		rng, kept := rand.New(rand.NewPCG(3, 4)), make([][]string, 8)
 		for round := range 12 {
 			// Each start uploads at once what the kill before it left.
@@ -84,7 +84,7 @@ func TestKillsDuringUploadsLoseNothing(t *testing.T) {
 		}
 		awaitUploaded(t, server)
 		server.Stop()
-		client := testkit.StockClient(t, testkit.StartVarve(t, site.storage(history)).Endpoint)
+		client := testkit.StockClient(t, testkit.StartVarve(t, storageOn(site, history)).Endpoint)
 		for k, want := range kept {
 			expect(t, client, fmt.Sprint("s/", k, "?_time=[..]"), want...)
 			expect(t, client, fmt.Sprint("s/", k), want[max(0, len(want)-1):]...)
@@ -95,9 +95,9 @@ func TestKillsDuringUploadsLoseNothing(t *testing.T) {
 // The service first adds 20 ms to each request and then stalls, under a stream
 // of 1 kHz and a counter. $VARVE_SOAK makes the stall 30 s long.
 func TestASlowServiceStallsNoSubscriberAndLeavesNoGap(t *testing.T) {
-	on(t, "influxdb s3", func(t *testing.T, site *site) {
-		site.relay.Delay(10 * time.Millisecond)
-		server := testkit.StartVarve(t, site.storage(history))
+	on(t, "influxdb s3", func(t *testing.T, site *testkit.Site) {
+		site.Relay.Delay(10 * time.Millisecond)
+		server := testkit.StartVarve(t, storageOn(site, history))
 		client := testkit.StockClient(t, server.Endpoint)
 		listener := testkit.StockClient(t, server.Endpoint)
 		live := listener.Subscribe("s/counter")
@@ -111,7 +111,7 @@ func TestASlowServiceStallsNoSubscriberAndLeavesNoGap(t *testing.T) {
 		defer tick.Stop()
 		for second := range seconds {
 			if second == 2 {
-				site.relay.Stall()
+				site.Relay.Stall()
 			}
 			for range 10 {
 				burst := make([]testkit.Sample, 100)
@@ -128,7 +128,7 @@ func TestASlowServiceStallsNoSubscriberAndLeavesNoGap(t *testing.T) {
 		if lag := spoolOf(t, server); lag.PendingEvents < 2000 || lag.LagSeconds < 2 {
 			t.Errorf("during the stall the spool's status is %+v", lag)
 		}
-		site.relay.Heal()
+		site.Relay.Heal()
 		awaitUploaded(t, server)
 		expect(t, client, "s/counter?_time=[..]", counted...)
 		expect(t, client, "s/stream?_time=[..];_agg=count", fmt.Sprint("s/stream=", seconds*1000))
@@ -136,9 +136,9 @@ func TestASlowServiceStallsNoSubscriberAndLeavesNoGap(t *testing.T) {
 }
 
 func TestASecondNodeOnThePlaceIsRefused(t *testing.T) {
-	on(t, "s3", func(t *testing.T, site *site) {
-		testkit.StartVarve(t, site.storage())
-		if err := testkit.NewVarve(t, site.storage()).TryStart(); err == nil || !strings.Contains(err.Error(), "in use by another storage") {
+	on(t, "s3", func(t *testing.T, site *testkit.Site) {
+		testkit.StartVarve(t, storageOn(site))
+		if err := testkit.NewVarve(t, storageOn(site)).TryStart(); err == nil || !strings.Contains(err.Error(), "in use by another storage") {
 			t.Errorf("a second node gave %v", err)
 		}
 	})

@@ -12,59 +12,21 @@ import (
 	"github.com/varve-io/varve/server/status"
 )
 
-// site is one volume, ready for a storage.
-type site struct {
-	name string
-	// config declares the volume, and volume is a storage's key of that name.
-	config testkit.Config
-	volume any
-	// service and the relay in front of it are nil for a local volume.
-	service *rig.Service
-	relay   *rig.Relay
-}
-
-const influxPassword = "influx-secret"
-
-func newSite(t *testing.T, name string) *site {
-	s := &site{name: name, volume: name}
-	var entry testkit.Config
-	switch name {
-	case "fs":
-		s.volume = testkit.Config{"id": name, "dir": t.TempDir()}
-		return s
-	case "influxdb":
-		s.service = testkit.StartInfluxDB(t)
-		s.volume = testkit.Config{"id": name, "db": "data", "create_db": true}
-		entry = testkit.Config{"private/username": "recorder", "private/password": influxPassword}
-	case "s3":
-		s.service, entry = testkit.StartS3(t), testkit.Config{}
-		s.volume = testkit.Config{
-			"id": name, "bucket": "data", "reuse_bucket": true, "private/access_key": rig.S3AccessKey, "private/secret_key": rig.S3SecretKey,
-		}
-	default:
-		return s
-	}
-	s.relay = testkit.StartRelay(t, s.service.Address)
-	entry["url"] = "http://" + s.relay.Address
-	s.config = testkit.Config{"plugins/storage_manager/volumes/" + name: entry}
-	return s
-}
-
 // on runs test on each of the volumes.
-func on(t *testing.T, volumes string, test func(*testing.T, *site)) {
+func on(t *testing.T, volumes string, test func(*testing.T, *testkit.Site)) {
 	t.Parallel()
 	for name := range strings.FieldsSeq(volumes) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newSite(t, name))
+			test(t, testkit.NewSite(t, name))
 		})
 	}
 }
 
-// storage returns the configuration of a node that keeps "s/**" on the site.
-func (s *site) storage(settings ...testkit.Config) testkit.Config {
-	settings = append(settings, testkit.Config{"volume": s.volume, "strip_prefix": "s"})
-	return rig.Merge(s.config, testkit.Storage("store", "s/**", settings...))
+// storageOn returns the configuration of a node that keeps "s/**" on the site.
+func storageOn(s *testkit.Site, settings ...testkit.Config) testkit.Config {
+	settings = append(settings, testkit.Config{"volume": s.Volume, "strip_prefix": "s"})
+	return rig.Merge(s.Config, testkit.Storage("store", "s/**", settings...))
 }
 
 var history = testkit.Config{"history": "all"}

@@ -10,9 +10,9 @@ import (
 )
 
 func TestWhatZenohdWroteOpensInPlace(t *testing.T) {
-	on(t, "influxdb s3", func(t *testing.T, site *site) {
-		testkit.Tool(t, "peer/libzenoh_backend_"+site.name+".so", "peer-services")
-		zenohd := testkit.StartZenohd(t, site.storage())
+	on(t, "influxdb s3", func(t *testing.T, site *testkit.Site) {
+		testkit.Tool(t, "peer/libzenoh_backend_"+site.Name+".so", "peer-services")
+		zenohd := testkit.StartZenohd(t, storageOn(site))
 		client := testkit.StockClient(t, zenohd.Endpoint)
 		client.Put("s/gone", "x")
 		client.Delete("s/gone")
@@ -35,7 +35,7 @@ func TestWhatZenohdWroteOpensInPlace(t *testing.T) {
 		want := samples()
 		zenohd.Kill()
 
-		server := testkit.StartVarve(t, site.storage())
+		server := testkit.StartVarve(t, storageOn(site))
 		client = testkit.StockClient(t, server.Endpoint)
 		if got := samples(); len(got) < 5 || !reflect.DeepEqual(got, want) {
 			t.Errorf("varve has %#v\nzenohd had %#v", got, want)
