@@ -2,6 +2,7 @@ package routing_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/hlc"
@@ -47,6 +48,19 @@ func TestClientAndPeersOfAStockRouter(t *testing.T) {
 	})
 }
 
+func TestMultihopGossipCrossesBothMakes(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release testkit.Release) {
+		hops, stockHops := func(cfg *netcore.Config) { cfg.Scouting.Gossip.Multihop = true }, testkit.Config{"scouting/gossip/multihop": true}
+		// The two in the middle dial nobody else, so the ends meet only by hearsay.
+		first := release.Start(t, "peer", stockHops)
+		second := start(t, netcore.Peer, to(first.Endpoint), hops, func(cfg *netcore.Config) { cfg.Scouting.Gossip.Autoconnect.Modes = nil })
+		third := release.Start(t, "peer", stockHops, testkit.Connect(second.Endpoint), testkit.Config{"scouting/gossip/autoconnect": []string{}})
+		last := start(t, netcore.Peer, to(third.Endpoint), hops)
+		awaitNeighbours(t, last, first.ID, second.ID(), third.ID)
+		expectExactlyOnce(t, stockParty("first", first), ownParty("second", second), ownParty("last", last))
+	})
+}
+
 func TestMixedRingHeals(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release testkit.Release) {
 		// Opposite corners of an even ring are reached by two ways that differ only
@@ -64,6 +78,26 @@ func TestMixedRingHeals(t *testing.T) {
 		_ = a.Close()
 		expectExactlyOnce(t, parties[2:]...)
 	})
+}
+
+func TestWithdrawalLostWithALinkLeavesNoGhost(t *testing.T) {
+	t.Parallel()
+	source := start(t, netcore.Router, nil)
+	relay := testkit.StartRelay(t, strings.TrimPrefix(source.Endpoint, "tcp/"))
+	far := start(t, netcore.Router, to(relay.Endpoint))
+	awaitNeighbours(t, far, source.ID())
+	ghost := must(source.Liveliness().Token("t/ghost"))
+	must(source.Liveliness().Token("t/lasting"))
+	var changes lines
+	must(far.Liveliness().Subscribe("t/*", changes.sample, netcore.WithHistory()))
+	testkit.EventuallyEqual(t, 2, func() int { return len(changes.get()) })
+	start(t, netcore.Router, to(source.Endpoint, far.Endpoint))
+	testkit.EventuallyEqual(t, 3, func() int { return strings.Count(far.Node().Routing().Graphviz(netcore.Router), "--") })
+
+	relay.Stall()
+	_ = ghost.Close()
+	relay.Cut()
+	testkit.EventuallyEqual(t, []string{"t/ghost deleted"}, func() []string { return changes.get()[2:] })
 }
 
 func TestStockPeerWithTwoRouters(t *testing.T) {

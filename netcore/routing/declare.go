@@ -109,12 +109,17 @@ func (r *Router) declareForRouter(f *face, kind Kind, m *wire.Declare) error {
 		delete(source.declared, res)
 		r.removeHolder(h)
 	}
-	for _, child := range source.children {
-		if child != f {
-			child.tellRouter(source, res, q, alive)
+	source.tellChildren(f, res, q, alive)
+	return nil
+}
+
+// tellChildren passes a change down n's tree, but not back to where it came from.
+func (n *node) tellChildren(from *face, res *resource, q quality, alive bool) {
+	for _, child := range n.children {
+		if child != from {
+			child.tellRouter(n, res, q, alive)
 		}
 	}
-	return nil
 }
 
 // tellRouter sends a declaration in the form that routers use among themselves.

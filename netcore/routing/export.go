@@ -113,9 +113,7 @@ func (r *Router) shareWithRouters(res *resource) {
 		return
 	}
 	res.shared = next
-	for _, child := range r.routers.self.children {
-		child.tellRouter(r.routers.self, res, q, visible)
-	}
+	r.routers.self.tellChildren(nil, res, q, visible)
 }
 
 // merge sums up the holders of res that f, or with a nil f the other routers,

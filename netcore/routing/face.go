@@ -143,6 +143,8 @@ func (f *face) Receive(m wire.Message, flusher *transport.Flusher) error {
 		switch m.ID {
 		case wire.OAMLinkState:
 			return r.linkStates(f, m.Body)
+		case oamInventory:
+			return r.takeInventory(f, m.Body)
 		case oamCancel:
 			f.cancelled(m.Body)
 		}

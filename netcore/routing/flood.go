@@ -62,6 +62,7 @@ func (g *graph) absorb(from *face, entries []entry) (removed []*node, changed bo
 		if e.Locators != nil {
 			n.locators = e.Locators
 		}
+		g.discovered(n.id, n.mode, n.locators) // before pruning: older peers gossip no links
 		for id := range e.links {
 			if g.byID[id] == nil {
 				fresh[g.node(id)] = true
@@ -78,9 +79,6 @@ func (g *graph) absorb(from *face, entries []entry) (removed []*node, changed bo
 		if len(share) > 0 {
 			g.send(f, share...)
 		}
-	}
-	for _, n := range news {
-		g.discovered(n.id, n.mode, n.locators)
 	}
 	return removed, changed || len(removed) > 0, nil
 }

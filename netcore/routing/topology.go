@@ -136,21 +136,3 @@ func (r *Router) reroute(removed []*node) {
 	}
 	r.invalidateRoutes()
 }
-
-// catchUp sends a new child in source's tree all that source has declared.
-func (r *Router) catchUp(child *face, source *node) {
-	for _, kind := range announceOrder {
-		if source == r.routers.self {
-			for res := range r.matching(kind, "") {
-				if res.shared.announced {
-					child.tellRouter(source, res, res.shared.quality, true)
-				}
-			}
-		}
-		for res, h := range source.declared {
-			if res.kind == kind {
-				child.tellRouter(source, res, h.quality, true)
-			}
-		}
-	}
-}
