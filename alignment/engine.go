@@ -37,7 +37,7 @@ type Engine struct {
 	discovery                          discovery
 	lastRequest                        RequestID
 	// copiedUpTo is where a copy that was cut goes on.
-	copiedUpTo                         string
+	copiedUpTo string
 
 	standing  membership.Standing
 	eras      Eras

@@ -192,7 +192,7 @@ func (e *Engine) startPull(now time.Time, p *peer, next *pull) {
 
 func (e *Engine) agree(now time.Time, p *peer) {
 	p.aligned, p.lastAligned, p.backoffs, p.fresh = true, now, [2]backoff{}, false
-	p.failures, p.lastError = 0, ""
+	p.failures, p.lastError, e.copiedUpTo = 0, "", ""
 }
 
 func (e *Engine) pullFailed(now time.Time, p *peer, err error) {
