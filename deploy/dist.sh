@@ -19,7 +19,7 @@ package() {
 	install -D -m 0644 deploy/varve.service "$root/usr/lib/systemd/system/varve.service"
 	install -D -m 0644 deploy/varve.json5 "$root/etc/varve/varve.json5"
 	install -D -m 0644 LICENSE "$root/usr/share/doc/varve/copyright"
-	cp -r README.md CHANGELOG.md docs "$root/usr/share/doc/varve"
+	cp -R README.md CHANGELOG.md docs "$root/usr/share/doc/varve"
 	install -D -t "$root/DEBIAN" deploy/debian/postinst deploy/debian/prerm
 	echo /etc/varve/varve.json5 >"$root/DEBIAN/conffiles"
 	cat >"$root/DEBIAN/control" <<-END
@@ -43,7 +43,7 @@ for target; do
 	mkdir "$work/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch GOARM=7 go build -o "$work/$name/" -trimpath \
 		-ldflags "-s -w -X github.com/varve-io/varve/internal/version.release=v$version" ./cmd/varve
-	cp -r README.md CHANGELOG.md LICENSE docs "$work/$name"
+	cp -R README.md CHANGELOG.md LICENSE docs "$work/$name"
 	if [ "$os" = windows ]; then
 		(cd "$work" && zip -qr - "$name") >"$out/$name.zip"
 	else
