@@ -32,8 +32,10 @@ dist:
 
 ## Tests
 
+# The console's tests need chromium on PATH. The explorers are a module of their own.
 test: tools
 	go test -timeout 15m ./...
+	go -C examples/explorers test ./...
 
 # The race detector, on the packages whose goroutines share state, and in the binary.
 race: tools
@@ -89,6 +91,7 @@ PYTHON_FILES = $(shell git ls-files '*.py')
 lint: $(call stamp,golangci-lint-$(GOLANGCI)) $(call stamp,ruff-$(RUFF)-mypy-$(MYPY))
 	go vet -tags peer ./...
 	$(TOOLS)/lint/bin/golangci-lint run
+	cd examples/explorers && $(TOOLS)/lint/bin/golangci-lint run
 	$(TOOLS)/zenoh/bin/ruff check --no-cache $(PYTHON_FILES)
 	$(TOOLS)/zenoh/bin/ruff format --no-cache --check $(PYTHON_FILES)
 	for file in $(PYTHON_FILES); do $(TOOLS)/zenoh/bin/mypy --strict --cache-dir $(TOOLS)/mypy $$file || exit; done

@@ -48,6 +48,8 @@ func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
 	}
 	answers(t, s, "GET /@varve/ready", "", 200)
 	answers(t, s, "GET /@varve/status", "", 401)
+	answers(t, s, "GET /", "", 401)
+	answers(t, s, "GET /@varve/console/keys", "", 401)
 	answers(t, s, "PUT /a/open", "x", 401)
 	as("admin:two", "GET /a/**", "", 401)
 	as("nobody:", "GET /a/**", "", 401)
@@ -59,9 +61,16 @@ func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
 	} {
 		as("guest:two", request, "x", 403)
 	}
-	for _, path := range []string{"/a/**", "/a/**?_complete=1"} {
+	for _, path := range []string{"/a/**", "/a/**?_complete=1", "/a/**?_format=csv", "/a/**?_format=jsonl"} {
 		if answer := as("guest:two", "GET "+path, "", 200); strings.Contains(answer, "hidden") || !strings.Contains(answer, "shown") {
 			t.Errorf("%s gave %s", path, answer)
+		}
+	}
+	as("guest:two", "GET /a/**?_format=xml", "", 400)
+	for user, seesFolder := range map[string]bool{"guest:two": false, "admin:one": true} {
+		listing := as(user, "GET /@varve/console/keys?prefix=a/", "", 200)
+		if strings.Contains(listing, "a/secret/") != seesFolder || !strings.Contains(listing, "a/open") {
+			t.Errorf("the console lists %s for %s", listing, user)
 		}
 	}
 	equal(t, as("admin:one", "GET /a/secret/k?_raw", "", 200), "hidden")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/config"
+	"github.com/varve-io/varve/server/console"
 	"github.com/varve-io/varve/server/rest"
 )
 
@@ -30,6 +31,7 @@ type web struct {
 
 func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 	w := &web{stopping: make(chan struct{})}
+	pages := &console.Handler{Storages: s.Storages, Now: s.clock.Physical}
 	w.handler = rest.NewHandler(rest.Options{
 		HTTP: *cfg.HTTP, Node: s.node, QueryTimeout: cfg.Node.QueryTimeout, Stopping: w.stopping,
 		Configure: func(sample *netcore.Sample) (bool, error) { return s.admin.Write(sample) },
@@ -37,8 +39,11 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 			rest.ReadyPath:   http.HandlerFunc(s.serveReady),
 			rest.StatusPath:  http.HandlerFunc(s.serveStatus),
 			rest.MetricsPath: s.metrics,
+			console.Prefix:   pages,
+			"/":              pages,
 		},
 	})
+	pages.MayRead = w.handler.MayRead
 	w.server = rest.NewServer(w.handler)
 	w.server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	if cfg.HTTP.CertificateFile != "" {

@@ -49,6 +49,8 @@ func (c *call) read() error {
 		return c.subscribe(key, &options)
 	case parameters.Has("_raw"):
 		return c.query(key, parameters, &rawForm)
+	case parameters.Has("_format"):
+		return c.export(key, parameters)
 	case accept == "text/html":
 		return c.query(key, parameters, &htmlForm)
 	}

@@ -42,6 +42,17 @@ func (h *Handler) authenticate(w http.ResponseWriter, r *http.Request) (user str
 	return "", statusError{http.StatusUnauthorized, "this node needs a user and a password, as in curl -u USER"}
 }
 
+// MayRead returns the test of which keys the user of a request may get. It is for
+// Pages, which see only requests whose password was right.
+func (h *Handler) MayRead(r *http.Request) func(key string) bool {
+	var user string
+	if h.Users != nil {
+		user, _, _ = r.BasicAuth()
+	}
+	session := h.callerFor(user, r).session
+	return func(key string) bool { return session.Origin().MayRead(session.FullKey(key)) }
+}
+
 func (h *Handler) callerFor(user string, r *http.Request) *caller {
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	key := callerKey{user: user, local: local.AddrPort().Addr()}
