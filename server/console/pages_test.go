@@ -46,6 +46,7 @@ func TestFromEmptyToDeletedByKeyboardAlone(t *testing.T) {
 	b.press(kb.Escape, "n", "shop/till/open", kb.Tab, "yes")
 	b.do(chromedp.KeyEvent(kb.Enter, chromedp.KeyModifiers(chromedp.ModifierCtrl)))
 	b.awaitAll(shown, "yes")
+	b.awaitAll("dialog")
 	expectValue(t, s, "shop/till/open", "yes")
 	b.await("main", "keeps only the newest value")
 
@@ -118,9 +119,9 @@ func TestValuesShowByTheirEncoding(t *testing.T) {
 	b.await(".value", "The value is empty")
 	b.visit("key", "v/not-png")
 	b.await(".value .failure", "cannot show")
+	b.await("main", "1 sample")
 	b.click(".segments button", "Hex")
 	b.await(shown, "6f 6f 70 73")
-	b.await("main", "1 sample")
 	b.screenshot("hex")
 
 	file := filepath.Join(t.TempDir(), "map.png")
@@ -191,6 +192,8 @@ func TestHistoryCharts(t *testing.T) {
 	for i, age := range []time.Duration{3 * time.Hour, 30 * time.Minute, 20 * time.Minute, 10 * time.Minute} {
 		steps = append(steps, aged(text("fleet/steps", fmt.Sprint(10*(i+1))), age))
 	}
+	// "All" must hold a first sample that lies just short of a millisecond.
+	steps[0].Timestamp = testkit.Stamp(steps[0].Timestamp.Time.UTC().Truncate(time.Second).Add(-time.Nanosecond))
 	store(t, s, steps...)
 	b.visit("key", "fleet/steps")
 	b.await("main small", "4 samples")

@@ -60,7 +60,11 @@ export class Chart {
       const [a, b] = [this.#anchor ?? xOf(event), xOf(event)].sort((a, b) => a - b);
       this.#anchor = undefined;
       this.#select(0, 0);
-      if (event.type === "pointerup" && b - a >= leastDrag) zoom({ from: Math.floor(this.#timeAt(a)), to: Math.ceil(this.#timeAt(b)) });
+      if (event.type !== "pointerup" || b - a < leastDrag) return;
+      const [from, to] = [this.#timeAt(a), this.#timeAt(b)];
+      const unit = to - from > 30_000 ? 1000 : 1;
+      this.#mark(undefined);
+      zoom({ from: Math.floor(from / unit) * unit, to: Math.ceil(to / unit) * unit });
     };
     element.onpointerleave = element.onblur = () => this.#mark(undefined);
     element.onkeydown = (event) => this.#press(event);

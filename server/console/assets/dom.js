@@ -49,15 +49,19 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children only if they would look different, so that a refresh
- * keeps the focus and the selected text.
+ * Replaces the children only if they would look different, and not in the middle
+ * of a click. The focus stays at its place.
  * @param {Element} element
  * @param {...Child} children
  */
 export function update(element, ...children) {
   const next = /** @type {Element} */ (element.cloneNode());
   fill(next, ...children);
-  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
+  if (next.isEqualNode(element) || element.querySelector("a:active, button:active")) return;
+  const controls = () => /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a, button")]);
+  const focused = controls().findIndex((control) => control === document.activeElement);
+  element.replaceChildren(...next.childNodes);
+  controls()[focused]?.focus({ preventScroll: true });
 }
 
 /** @param {string} id of an element of index.html */

@@ -45,7 +45,12 @@ export const dateTime = (ms) =>
  * Returns the milliseconds since 1970 of a Zenoh timestamp, "time/id".
  * @param {string} timestamp
  */
-export const timeOf = (timestamp) => Number((BigInt(timestamp.split("/")[0]) * 1_000_000n + (1n << 31n)) >> 32n) / 1000;
+export function timeOf(timestamp) {
+  // Nanoseconds round up, as on the node. The rest is cut, so that a range that
+  // starts at the result holds the sample.
+  const nanos = (BigInt(timestamp.split("/")[0]) * 1_000_000_000n + 0xffff_ffffn) >> 32n;
+  return Number(nanos / 1000n) / 1000;
+}
 
 /** @param {string} id */
 export const shortId = (id) => id.slice(0, 8);

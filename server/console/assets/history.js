@@ -96,7 +96,9 @@ export class History {
     const [key, signal, choice] = [this.#key, this.#signal, this.#choice];
     const state = `${this.#version} ${choice}`;
     if (this.#version === undefined || (state === this.#loaded.state && now() - this.#loaded.at < staleMs)) return;
-    this.chartCard.hidden = this.versionsCard.hidden = false;
+    // The chart leads the page only if it will have numbers to show.
+    if (this.chartCard.hidden) this.chartCard.classList.toggle("minor", !this.#kept || numericFields(this.#sample?.json).length === 0);
+    this.chartCard.hidden = false;
 
     const end = Math.ceil(Math.max(now(), this.#sample?.time || 0));
     const span = await this.#range.resolve(end, async () => distinct(await get(`${key}?_time=[..];_limit=1`, signal))[0]?.time ?? end);

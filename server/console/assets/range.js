@@ -41,8 +41,8 @@ export class RangePicker {
   /** @param {Span} span */
   fix(span) {
     this.fixed = span;
-    this.#from.value = dateTime(span.from).replace(" ", "T");
-    this.#to.value = dateTime(span.to).replace(" ", "T");
+    this.#from.value = dateTime(span.from).replace(/\.000$/, "");
+    this.#to.value = dateTime(span.to).replace(/\.000$/, "");
     this.form.hidden = false;
     this.buttons.press(custom);
     this.#changed();

@@ -40,7 +40,8 @@ export function listenForShortcuts() {
   document.addEventListener("keydown", (event) => {
     const target = /** @type {HTMLElement} */ (event.target);
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-    if (target.matches("input, textarea, select")) {
+    // A dialog that has just closed keeps the focus until the next frame.
+    if (target.matches("input, textarea, select") && !target.closest("dialog")) {
       if (event.key === "Escape") target.blur();
       return;
     }
