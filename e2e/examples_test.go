@@ -44,3 +44,20 @@ func TestArchiveExample(t *testing.T) {
 		}
 	}
 }
+
+func TestCatalogAndDurableExamples(t *testing.T) {
+	t.Parallel()
+	for name, lines := range map[string][]string{
+		"catalog": {"12000 records in 24 pages", "11999 records in 24 pages", "is denied"},
+		"durable": {"gets 1 2 3 4 5\n", "gets 6 7 8 9 10 11\n", "gets (missed 12) 24 25", "gets 32 33\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			story := runExample(t, name)
+			for _, line := range lines {
+				if !strings.Contains(story, line) {
+					t.Errorf("the story lacks %q:\n%s", line, story)
+				}
+			}
+		})
+	}
+}
