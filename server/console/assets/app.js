@@ -50,11 +50,11 @@ byId("selector-form").addEventListener("submit", (event) => {
   if (text) go(/[*?]/.test(text) ? queryLink(text) : keyLink(text));
 });
 prefix.oninput = () => tree.filter(prefix.value);
-prefix.onkeydown = (event) => {
+prefix.addEventListener("keydown", (event) => {
   if (event.key !== "ArrowDown" && event.key !== "Enter") return;
   event.preventDefault();
   byId("tree").focus();
-};
+});
 byId("put").onclick = () => openPut(place.slice(0, place.lastIndexOf("/") + 1));
 byId("theme").onclick = toggleTheme;
 byId("theme").append(icon("theme"));
