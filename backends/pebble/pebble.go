@@ -49,7 +49,7 @@ func Open(dir string, opts Options) (backends.Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
 	}
-	return ordered.New(&lsm{db: db, lock: lock, settler: settler{db: db}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
+	return ordered.New(&lsm{db: db, lock: lock, settler: settler{db: db, stop: make(chan struct{})}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
 }
 
 // classify gives Pebble's errors the contract's names.

@@ -1,6 +1,8 @@
 package pebble
 
 import (
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -20,12 +22,15 @@ type settler struct {
 	mu      sync.Mutex
 	timer   *time.Timer
 	written int
+	large   bool // a commit since the last flush was larger than a memtable
 	closed  bool
+	stop    chan struct{}
 }
 
 func (s *settler) wrote(bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.large = s.large || bytes > memTableBytes
 	switch s.written = min(s.written+bytes, settleBytes); {
 	case s.written < settleBytes:
 	case s.timer == nil:
@@ -36,17 +41,34 @@ func (s *settler) wrote(bytes int) {
 }
 
 func (s *settler) flush() {
+	flushed, large := s.startFlush()
+	if !large {
+		return
+	}
+	// Pebble pools several copies of a large value, which an idle process would
+	// keep for minutes. It takes two collections to empty a pool.
+	select {
+	case <-flushed:
+		runtime.GC()
+		debug.FreeOSMemory()
+	case <-s.stop:
+	}
+}
+
+func (s *settler) startFlush() (flushed <-chan struct{}, large bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
-		s.written = 0
-		_, _ = s.db.AsyncFlush() // a failure goes to the event listener
+		large, s.large, s.written = s.large, false, 0
+		flushed, _ = s.db.AsyncFlush() // a failure goes to the event listener
 	}
+	return flushed, large
 }
 
 func (s *settler) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	close(s.stop)
 	if s.closed = true; s.timer != nil {
 		s.timer.Stop()
 	}

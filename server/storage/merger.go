@@ -26,6 +26,7 @@ type merger struct {
 	unswept     []merged // oldest first
 	lastBatch   time.Time
 	maintaining bool
+	failing     bool // the last step of maintenance failed
 }
 
 // merged is a batch that is not wholly visible until some sweeps are done.
@@ -41,7 +42,7 @@ func (s *Storage) mergeLoop() {
 	defer tick.Stop()
 	for last := false; !last; {
 		queued, swept := s.ledger.Sweeps()
-		if queued-swept < maxSweeps && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
+		if (queued-swept < maxSweeps || m.failing) && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
 			last = m.mergeBatch()
 		}
 		if queued > swept || m.maintaining {
@@ -141,7 +142,7 @@ func (m *merger) maintain() {
 	} else {
 		m.syncer.unwritten()
 	}
-	m.maintaining = worked && err == nil
+	m.maintaining, m.failing = worked && err == nil, err != nil
 	if err == nil {
 		m.queue.advanced()
 		return
@@ -156,7 +157,8 @@ func (m *merger) maintain() {
 }
 
 // release tells the waiters of the batches that are now visible, or hands them
-// to the syncer. With a failure, it gives up on all the others too.
+// to the syncer. With a failure it stops waiting for sweeps, and fails those
+// who needed them.
 func (m *merger) release(failure error) {
 	_, swept := m.ledger.Sweeps()
 	for ; len(m.unswept) > 0 && (m.unswept[0].sweeps <= swept || failure != nil); m.unswept = m.unswept[1:] {
@@ -164,8 +166,11 @@ func (m *merger) release(failure error) {
 		m.queue.visible(done.number)
 		durable := done.waiters[:0]
 		for _, w := range done.waiters {
-			if err := cmp.Or(w.err, failure); err != nil || w.visibleOnly {
-				w.done(err)
+			if done.sweeps > swept && (w.wild || w.visibleOnly) {
+				w.err = cmp.Or(w.err, failure)
+			}
+			if w.err != nil || w.visibleOnly {
+				w.done(w.err)
 			} else {
 				durable = append(durable, w)
 			}

@@ -73,6 +73,7 @@ func (q *queue) add(events []backends.Event, w waiter) (err error) {
 	w.first, w.end = len(b.events), len(b.events)+len(events)
 	for i := range events {
 		b.add(&events[i], w.lasting)
+		w.wild = w.wild || events[i].IsWildcard()
 	}
 	if b.waiters = append(b.waiters, w); len(b.waiters) == 1 {
 		signal(q.urgent)

@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +22,7 @@ import (
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
+	"github.com/varve-io/varve/server/storage/ledger"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -265,4 +267,33 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		t.Errorf("a read-only storage gave %v", err)
 	}
 	readOnly.expect("r/a")
+}
+
+func TestAWildcardThatMeetsDamageFailsAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{Store: memory.Open()}
+		r := start(t, store, storage.Config{})
+		check(t, r.Write(t.Context(), r.event("r/bad", "v")))
+		synctest.Wait()
+		store.damaged = "r/bad"
+		wildcards := []backends.Event{r.event("r/*", "w")}
+		for i := range 1100 { // more than may wait for a sweep
+			wildcards = append(wildcards, r.event(fmt.Sprint("r/", i, "/*"), "w"))
+		}
+		if err := r.Write(t.Context(), wildcards...); !errors.Is(err, backends.ErrCorrupt) {
+			t.Errorf("the wildcard gave %v", err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := r.Write(ctx, r.event("r/good", "v")); err != nil {
+			t.Errorf("a later write gave %v", err)
+		}
+		synctest.Wait()
+		if _, err := ledger.Open(store, *r.Ledger().Settings()); err != nil {
+			t.Errorf("a restart gave %v", err)
+		}
+		if t.Failed() {
+			store.damaged = "" // or Close would not return
+		}
+	})
 }

@@ -81,8 +81,9 @@ func Open(store backends.Store, settings Settings) (*Ledger, error) {
 	if err := l.adoptSettings(); err != nil {
 		return nil, err
 	}
-	// On a full disk it must open all the same, so that data can be deleted.
-	if err := l.finishSweeps(); err != nil && !errors.Is(err, backends.ErrFull) {
+	// A sweep that meets a full disk or damage was never acknowledged. It is left
+	// to Maintain, so that the rest is served.
+	if err := l.finishSweeps(); err != nil && !errors.Is(err, backends.ErrFull) && !errors.Is(err, backends.ErrCorrupt) {
 		return nil, err
 	}
 	return l, nil
