@@ -40,6 +40,7 @@ test: tools
 # The race detector, on the packages whose goroutines share state, and in the binary.
 race: tools
 	go test -race -short ./hlc/... ./netcore/... ./backends/... ./server/...
+	go test -race -run 'TestWorkshop$$|SurviveAKill|GetSeesThePut' ./e2e
 
 # The long versions of the tests for crashes, overload and replication.
 soak: tools
@@ -52,8 +53,8 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; done
 
 # Also the tests against a real zenohd.
-test-peer: tools peer
-	go test -tags peer ./...
+test-peer: tools peer peer-services
+	go test -timeout 30m -tags peer ./...
 
 # The S3 tests again, on a second server.
 test-minio: tools $(call stamp,minio-$(MINIO))
@@ -88,6 +89,7 @@ $(call stamp,zenoh-older-$(ZENOH_OLDER)):
 
 PYTHON_FILES = $(shell git ls-files '*.py')
 
+lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/lint/cache
 lint: $(call stamp,golangci-lint-$(GOLANGCI)) $(call stamp,ruff-$(RUFF)-mypy-$(MYPY))
 	go vet -tags peer ./...
 	$(TOOLS)/lint/bin/golangci-lint run

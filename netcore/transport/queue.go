@@ -94,7 +94,7 @@ func (q *queue) push(m wire.Message, s *sending) error {
 		f.queues = append(f.queues, q)
 	}
 	q.mu.Unlock()
-	if err == errBacklog { //nolint:errorlint // never wrapped, and this is the hot path
+	if err == errBacklog {
 		q.conn.abort(err)
 	}
 	return err
