@@ -10,7 +10,7 @@ import (
 )
 
 // chart draws each ratio as a bar on a logarithmic scale, with a thinner one
-// for the ratio of CPU time.
+// for the ratio of CPU time. It leaves out comparisons of varve with itself.
 func chart(r results) []byte {
 	const (
 		width, labelWidth, plotWidth = 980.0, 520.0, 390.0
@@ -18,7 +18,7 @@ func chart(r results) []byte {
 		ahead, behind, cpu           = "#1f6f8b", "#c2542d", "#9cc5d3"
 	)
 	lines := slices.DeleteFunc(r.comparisons(), func(c comparison) bool {
-		return c.advantage() == 0 || math.IsInf(c.advantage(), 0)
+		return c.advantage() == 0 || math.IsInf(c.advantage(), 0) || strings.HasPrefix(string(c.peer), string(varve))
 	})
 	least, most := 0.5, 10.0
 	for _, c := range lines {

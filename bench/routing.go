@@ -31,16 +31,30 @@ func registerRouting(protocol string, order int, sizes ...int) {
 		rows = append(rows, newRow(name, fmt.Sprintf("Routing %s over %s", label, strings.ToUpper(protocol)), perSecond, g))
 	}
 	register(&scenario{name: "routing-" + protocol, order: order, sides: []side{varve, zenohd}, rows: rows, run: func(t *trial) {
-		server := t.newServer()
-		client := args{"key": "r/topic", "seconds": t.seconds(1)}
-		if protocol != "tcp" {
-			secure(t, server, protocol, client)
-		}
-		t.check(server.Start())
 		for i, r := range rows {
-			t.rate(r, server, "route", client, args{"size": sizes[i]})
+			if t.wants(r) {
+				t.record(r, route(t, protocol, sizes[i]))
+			}
 		}
 	}})
+}
+
+// smallBuffers are Zenoh's defaults, with which zenohd routes small messages at
+// less cost than with zenohdTuning.
+var smallBuffers = rig.Config{"transport/link/tx/queue/size/data": 2, "transport/link/rx/buffer_size": 65535}
+
+func route(t *trial, protocol string, size int) figure {
+	server := t.newServer()
+	if t.side == zenohd && size < 1<<10 {
+		server.Config = rig.Merge(server.Config, smallBuffers)
+	}
+	client := args{"key": "r/topic", "size": size, "seconds": t.seconds(1)}
+	if protocol != "tcp" {
+		secure(t, server, protocol, client)
+	}
+	t.check(server.Start())
+	f, _ := t.run(server, "route", client)
+	return f
 }
 
 // secure makes server listen on TLS or QUIC, and client connect there.
