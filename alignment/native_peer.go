@@ -70,7 +70,9 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 		// Without history or horizons the sets are alike, and would cancel out.
 		prints[0] ^= mine.Fingerprint << set
 		prints[1] ^= theirs.Fingerprint << set
-		deficit = max(deficit, theirs.Count-min(theirs.Count, mine.Count))
+		if r == theirs.Range || r.Set == Current {
+			deficit = max(deficit, theirs.Count-min(theirs.Count, mine.Count))
+		}
 	}
 	moving := prints[0] != p.compared[0] && prints[1] != p.compared[1]
 	p.compared = prints

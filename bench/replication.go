@@ -88,11 +88,22 @@ func (c replicaClient) await(keys []string, replies int, target netcore.Target, 
 			return "cut off before it was done"
 		case time.Now().After(deadline):
 			c.t.failf("%s has not arrived", keys[i])
+		case c.t.side == zenohd:
+			time.Sleep(100 * time.Millisecond) // it takes seconds, and each poll crosses the link
 		default:
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
 	return ""
+}
+
+// awaitRepair waits until the client's own replica has the changed keys. varve
+// answers a default get from there, but zenohd passes it to the other one too.
+func (c replicaClient) awaitRepair(keys []string) (note string) {
+	if c.t.side == zenohd {
+		return c.await(keys, 2, netcore.All, isChanged)
+	}
+	return c.await(keys, 1, netcore.BestMatching, isChanged)
 }
 
 // changedValue starts with text that no value of a series does.
@@ -170,7 +181,7 @@ func runCatchUp(t *trial) {
 	t.replicaClient(a).change(changed, nil)
 	t.reopen(link)
 	start := time.Now()
-	note := watcher.await(changed, 1, netcore.BestMatching, isChanged)
+	note := watcher.awaitRepair(changed)
 	t.record(reopenRow, figure{Value: time.Since(start).Seconds(), Note: joinNotes(note, "includes 1,000 gets to check")})
 }
 
@@ -187,7 +198,7 @@ func scattered(r *row, over time.Duration) func(*trial) {
 		b := t.store(t.inMemory(), dial)
 		link.Heal()
 		t.replicaClient(a).await([]string{probeKey}, 2, netcore.All, isAny)
-		t.ingest(a, alignSeries(keys), args{"count": keys, "start": start.UnixNano(), "step": over.Nanoseconds() / int64(keys)})
+		t.put(a, alignSeries(keys), args{"count": keys, "start": start.UnixNano(), "step": over.Nanoseconds() / int64(keys)})
 		t.replicaClient(a).await(randomKeys(probes, keys), 2, netcore.All, isAny)
 		t.settle(a.Process)
 		t.settle(b.Process)
@@ -200,7 +211,7 @@ func scattered(r *row, over time.Duration) func(*trial) {
 
 		watcher, cpu := t.replicaClient(b), t.cpu(a.Process, b.Process)
 		before := t.reopen(link)
-		note := watcher.await(missing, 1, netcore.BestMatching, isChanged)
+		note := watcher.awaitRepair(missing)
 		if t.side != zenohd { // whose pull in the other direction is left out
 			t.settle(a.Process)
 			t.settle(b.Process)
@@ -215,7 +226,9 @@ func scattered(r *row, over time.Duration) func(*trial) {
 func runIdlePair(t *trial) {
 	keys := t.size(10_000_000)
 	a := t.store(t.onDisk())
-	t.ingest(a, alignSeries(keys), args{"count": keys, "shuffle": false})
+	series := alignSeries(keys)
+	series["shuffle"] = false
+	t.ingest(a, series, args{"count": keys})
 	b, _, _ := t.join(a, keys)
 	t.settle(a.Process)
 	t.settle(b.Process)
