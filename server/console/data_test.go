@@ -49,11 +49,11 @@ func store(t *testing.T, s *testkit.Server, events ...backends.Event) {
 }
 
 // fleet is a few robots, of which the first has reported its battery every ten
-// seconds for a day.
+// seconds for 23 hours.
 func fleet() (events []backends.Event) {
 	random := rand.New(rand.NewPCG(1, 2))
 	level, rate := 0.9, -0.0004
-	for age := 24*time.Hour - 5*time.Second; age > 0; age -= 10 * time.Second {
+	for age := 23*time.Hour - 5*time.Second; age > 0; age -= 10 * time.Second {
 		if level += rate * (1 + 0.7*math.Sin(age.Hours()*3)); level < 0.22 {
 			rate = 0.0016
 		} else if level > 0.92 {

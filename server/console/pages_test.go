@@ -168,7 +168,7 @@ func TestHistoryCharts(t *testing.T) {
 	s := testkit.Serve(t, "--store", "fleet/**", "--history")
 	store(t, s, fleet()...)
 	b := openConsole(t, s, "#/key/fleet/bot-1/battery")
-	b.await("main small", "8,640 samples, as mean and range per 5 min")
+	b.await("main small", "8,280 samples, as mean and range per 5 min")
 	b.await("#tree [aria-selected=true]", "battery")
 	b.screenshot("console")
 	chart := b.locate(".chart", "")
@@ -186,6 +186,11 @@ func TestHistoryCharts(t *testing.T) {
 	b.awaitAll(".chart .band")
 	b.await(".chart .area", "")
 	b.screenshot("zoomed")
+
+	store(t, s, aged(text("fleet/odometer", "1"), 900*time.Hour), aged(text("fleet/odometer", "2"), 50*time.Hour))
+	b.visit("key", "fleet/odometer")
+	b.await(".segments [aria-pressed=true]", "7d")
+	b.awaitAll("td code", "2")
 
 	// Known samples, so that the chart's figures can be checked.
 	var steps []backends.Event
@@ -272,7 +277,7 @@ func TestReplicationViewFollowsACut(t *testing.T) {
 	b.await("main .badge", "1 of 3 unreachable")
 	b.screenshot("replication-cut")
 	store(t, far, numbered("shop/missed/%d", 60_000)...)
-	link.Throttle(40_000)
+	link.Throttle(10_000)
 	link.Heal()
 	b.await(".verdict", "of about")
 	b.await(".replica:has(progress[value]) .cold.differs", "")

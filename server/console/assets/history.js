@@ -32,9 +32,10 @@ export class History {
   /** The key's timestamp, "" without a value, and undefined until it is known. */
   #version = /** @type {string | undefined} */ (undefined);
   #kept = true;
-  /** Counts the user's choices, so that a load can tell that it is outdated. */
-  #choice = 0;
-  #loaded = { state: "", at: 0 };
+  /** Aborts when the user chooses another range or field. */
+  #choice = new AbortController();
+  /** @type {{version: string, at: number} | undefined} what is on show for this choice */
+  #loaded;
   #key;
   #pin;
   #signal;
@@ -76,7 +77,9 @@ export class History {
   }
 
   #chosen() {
-    this.#choice++;
+    this.#choice.abort();
+    this.#choice = new AbortController();
+    this.#loaded = undefined;
     this.#plot.classList.add("stale");
     refresh();
   }
@@ -93,26 +96,27 @@ export class History {
   }
 
   async #load() {
-    const [key, signal, choice] = [this.#key, this.#signal, this.#choice];
-    const state = `${this.#version} ${choice}`;
-    if (this.#version === undefined || (state === this.#loaded.state && now() - this.#loaded.at < staleMs)) return;
+    const [key, version] = [this.#key, this.#version];
+    if (version === undefined || (version === this.#loaded?.version && now() - this.#loaded.at < staleMs)) return;
+    const signal = AbortSignal.any([this.#signal, this.#choice.signal]);
     // The chart leads the page only if it will have numbers to show.
     if (this.chartCard.hidden) this.chartCard.classList.toggle("minor", !this.#kept || numericFields(this.#sample?.json).length === 0);
     this.chartCard.hidden = false;
 
     const end = Math.ceil(Math.max(now(), this.#sample?.time || 0));
-    const span = await this.#range.resolve(end, async () => distinct(await get(`${key}?_time=[..];_limit=1`, signal))[0]?.time ?? end);
+    const oldest = async () => distinct(await get(`${key}?_time=[..];_limit=1`, signal))[0]?.time ?? end;
+    const span = await this.#range.resolve(end, this.#sample?.time || end, oldest);
     const selector = `${key}?${timeParameter(span)};_deletes`;
     const fitting = Math.floor(maxVersionBytes / (this.#sample?.payload.length || 1));
     const wanted = Math.min(Math.max(fitting, 2), maxVersions);
     const answer = await query(`${selector};_last=${wanted}`, signal);
     if (answer.errors.length > 0) throw new Error(answer.errors.join("\n"));
     const versions = distinct(answer.samples).reverse().slice(0, wanted);
-    this.#sample ??= versions.find((version) => !version.deleted);
+    this.#sample ??= versions.find(({ deleted }) => !deleted);
     this.#offerFields();
     const series = await loadSeries(key, this.#field.value, span, this.#sample?.payload.length ?? 0, signal);
-    if (choice !== this.#choice) return;
-    this.#loaded = { state, at: now() };
+    signal.throwIfAborted();
+    this.#loaded = { version, at: now() };
     // An archive on another node may have what this node does not keep.
     const absent = !this.#kept && versions.length <= 1;
     this.#drawChart(series, absent);

@@ -17,7 +17,7 @@ document.addEventListener("visibilitychange", refresh);
  * Runs step again and again, while the page is visible, until signal aborts.
  * @param {AbortSignal} signal
  * @param {() => Promise<void>} step
- * @param {(error: unknown) => void} report is called after each step, with null if it worked
+ * @param {(error: unknown) => void} report is called after each step, with null unless it failed
  */
 export async function poll(signal, step, report) {
   let woken = false;
@@ -27,7 +27,7 @@ export async function poll(signal, step, report) {
     const started = performance.now();
     woken = false;
     if (!document.hidden) {
-      const error = await step().then(() => null, (error) => error);
+      const error = await step().then(() => null, (error) => (error.name === "AbortError" ? null : error));
       if (!signal.aborted) report(error);
     }
     const pause = Math.min(Math.max(shortestPauseMs, (performance.now() - started) * restFactor), longestPauseMs);

@@ -12,7 +12,18 @@ const lengths = { "5m": day / 288, "1h": day / 24, "24h": day, "7d": 7 * day, "3
 const custom = "Custom";
 
 /** The last choice, other than a custom one, carries over to the next key. */
-let remembered = "All";
+let remembered = "";
+
+/**
+ * Returns the range that a key opens with: the shortest, from a day up, that
+ * holds its newest sample. A long archive is thus not read whole unasked.
+ * @param {number} newestAge
+ * @param {number} oldestAge
+ */
+function opening(newestAge, oldestAge) {
+  const name = Object.keys(lengths).find((name) => lengths[name] >= Math.max(newestAge, day)) ?? "All";
+  return oldestAge <= lengths[name] ? "All" : name;
+}
 
 export class RangePicker {
   /** @type {Span | undefined} a range that does not move with the clock */
@@ -21,11 +32,14 @@ export class RangePicker {
   #shown = { from: 0, to: 0 };
   #from = h("input", { type: "datetime-local", step: "any", required: true, name: "from" });
   #to = h("input", { type: "datetime-local", step: "any", required: true, name: "to", input: () => this.#to.setCustomValidity("") });
+  #name = remembered;
   #changed;
 
   buttons = segments("Range", [...Object.keys(lengths), custom], remembered, (name) => {
     if (name === custom) return this.fix(this.#shown);
-    [remembered, this.fixed, this.form.hidden] = [name, undefined, true];
+    this.#name = remembered = name;
+    this.fixed = undefined;
+    this.form.hidden = true;
     this.#changed();
   });
 
@@ -50,10 +64,16 @@ export class RangePicker {
 
   /**
    * @param {number} end of a range that moves with the clock
+   * @param {number} newest the time of the last sample
    * @param {() => Promise<number>} oldest finds the time of the first sample
    */
-  async resolve(end, oldest) {
-    const length = lengths[remembered];
+  async resolve(end, newest, oldest) {
+    if (!this.#name) {
+      const name = opening(end - newest, end - (await oldest()));
+      this.#name ||= name;
+      if (!this.fixed) this.buttons.press(this.#name);
+    }
+    const length = lengths[this.#name];
     this.#shown = this.fixed ?? { from: length < Infinity ? end - length : Math.min(Math.floor(await oldest()), end - 1000), to: end };
     return this.#shown;
   }
