@@ -46,7 +46,7 @@ func fileForm[W fileWriter](contentType string, newWriter func(io.Writer) W) *fo
 	}
 	idle := &sync.Pool{New: func() any { return open() }}
 	return &form{contentType: []string{contentType}, opening: open().text.String(), append: func(b []byte, s *netcore.Sample) []byte {
-		r := idle.Get().(*rows) //nolint:errcheck // the pool holds nothing else
+		r := idle.Get().(*rows)
 		defer idle.Put(r)
 		r.text.Reset()
 		_ = r.file.Write(s)
