@@ -2,10 +2,15 @@ package link
 
 import (
 	"context"
+	"errors"
 	"net"
+	"os"
+	"runtime"
 	"syscall"
 	"time"
 )
+
+const writeRetry = 200 * time.Millisecond
 
 // socket is a *net.TCPConn or a *net.UnixConn.
 type socket interface {
@@ -42,6 +47,26 @@ func newStream(conn net.Conn, info Info) (*stream, error) {
 }
 
 func (s *stream) Info() Info { return s.info }
+
+// Write tries again every writeRetry while it waits. Linux would wake it
+// only when a third of a buffer of megabytes is free, and behind a slow reader
+// that gap is long enough for nodes further up to take this one for stalled.
+func (s *stream) Write(b []byte) (written int, err error) {
+	if runtime.GOOS != "linux" {
+		return s.socket.Write(b)
+	}
+	if written = s.TryWrite(b); written == len(b) {
+		return written, nil
+	}
+	defer func() { _ = s.SetWriteDeadline(time.Time{}) }()
+	for {
+		_ = s.SetWriteDeadline(time.Now().Add(writeRetry)) // a closed socket fails below
+		n, err := s.socket.Write(b[written:])
+		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
 
 func (s *stream) TryWrite(b []byte) int {
 	s.offered, s.taken = b, 0

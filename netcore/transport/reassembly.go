@@ -8,11 +8,10 @@ import (
 )
 
 const (
-	// A message's own claim of its size is believed up to trustedBytes, or
-	// trustFactor times what has arrived. So a large one is moved once or twice
-	// as it grows, and a false claim reserves little.
-	trustedBytes = 2 << 20
-	trustFactor  = 16
+	// A message's own claim of its size is believed up to trustFactor times what
+	// has arrived. So a large one is moved once or twice as it grows, and a false
+	// claim reserves little.
+	trustFactor = 32
 	// claimSlack covers the small fields that may follow the claimed one.
 	claimSlack = 1 << 10
 )
@@ -84,7 +83,7 @@ func (a *assembly) add(piece []byte, limit int) {
 	if need := uint64(len(a.data) + len(piece)); need > uint64(cap(a.data)) {
 		size := 2 * need
 		if a.claim >= need {
-			size = min(a.claim+claimSlack, max(trustedBytes, trustFactor*need))
+			size = min(a.claim+claimSlack, trustFactor*need)
 		}
 		a.data = append(make([]byte, 0, min(size, uint64(limit))), a.data...)
 	}
