@@ -2,6 +2,8 @@
 # Set VARVE_TOOLS to share one such folder among several clones.
 TOOLS := $(or $(VARVE_TOOLS),$(realpath .tools),$(abspath .tools))
 export VARVE_TOOLS := $(TOOLS)
+# varve is tested as it is released.
+export CGO_ENABLED := 0
 
 ZENOH        := 1.10.2
 ZENOH_OLDER  := 1.4.0
@@ -24,7 +26,7 @@ conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-f
 .PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio bench bench-tools
 
 build:
-	CGO_ENABLED=0 go build -o varve ./cmd/varve
+	go build -o varve ./cmd/varve
 
 # Archives for every platform, and Debian packages, in dist/.
 dist:
@@ -38,6 +40,7 @@ test: tools
 	go -C examples/explorers test ./...
 
 # The race detector, on the packages whose goroutines share state, and in the binary.
+race: export CGO_ENABLED := 1
 race: tools
 	go test -race -short ./hlc/... ./netcore/... ./backends/... ./server/...
 	go test -race -run 'TestWorkshop$$|SurviveAKill|GetSeesThePut' ./e2e

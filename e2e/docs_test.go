@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/internal/testkit"
@@ -14,6 +15,7 @@ import (
 var (
 	codeBlock   = regexp.MustCompile("(?s)```(sh|text)\n(.*?)```")
 	printedTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`)
+	pageLink    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
 )
 
 // docPrelude stands in for what a reader does by eye and by hand: leave a
@@ -65,5 +67,20 @@ func TestTheManualsCommandsWork(t *testing.T) {
 			}
 			mentions(t, printedTime.ReplaceAllString(result.Stdout, "TIME"), outputs...)
 		})
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, link := range pageLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(string(text), ""), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil && !strings.ContainsAny(link[1], " \n") {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
 	}
 }

@@ -45,7 +45,7 @@ func tuning(dir string, opts Options, lock *pebble.Lock) *pebble.Options {
 	for level := range o.TargetFileSizes {
 		o.TargetFileSizes[level] = 16 << 20 << min(level, 2)
 	}
-	o.Levels[0] = pebble.LevelOptions{BlockSize: 4 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	o.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionBalanced })
 	// History is written once and is worth compressing hard. The rest, which
 	// sorts after it, is rewritten and read at random.

@@ -74,6 +74,10 @@ var Varve = sync.OnceValues(func() (string, error) {
 	// With its scratch space beside the target, go installs by renaming, so
 	// concurrent builds and running copies do not disturb each other.
 	build.Env = append(os.Environ(), "GOTMPDIR="+dir)
+	if !race {
+		// As it is released. With cgo, Pebble allocates and compresses in C.
+		build.Env = append(build.Env, "CGO_ENABLED=0")
+	}
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build varve: %w\n%s", err, out)
 	}
