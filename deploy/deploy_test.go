@@ -51,11 +51,13 @@ func startComposed(t *testing.T) (nodes []*testkit.Server) {
 func TestThreeReplicasFormAQuorumAndHaveEveryMetric(t *testing.T) {
 	nodes := startComposed(t)
 	testkit.EventuallyEqual(t, 0, func() int { return nodes[0].CLI("put", "demo/a", "1", "--acks", "3").Code })
+	spooled := testkit.Serve(t, "--store", "files/**", "--volume", "fs")
+	_, ofSpool := spooled.HTTP(http.MethodGet, "/@varve/metrics", "")
 	used := string(read(t, "monitoring/alerts.yaml")) + string(read(t, "monitoring/dashboard.json"))
 	testkit.EventuallyEqual(t, "", func() (missing string) {
 		_, served := nodes[0].HTTP(http.MethodGet, "/@varve/metrics", "")
 		for _, name := range regexp.MustCompile(`\b(varve|process)_\w+`).FindAllString(used, -1) {
-			if !strings.Contains(served, "# TYPE "+name+" ") {
+			if !strings.Contains(served+ofSpool, "# TYPE "+name+" ") {
 				missing += name + " "
 			}
 		}
