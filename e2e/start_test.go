@@ -149,14 +149,18 @@ func TestSampleConfigurations(t *testing.T) {
 	logs(t, durable, "served by Pebble", "replicated", filepath.Join("zenoh_backend_rocksdb", "till_ledger"))
 
 	database := testkit.StartInfluxDB(t)
-	influx := startSample(t, "influxdb-history.json5", "127.0.0.1:@INFLUX@", database.Address)
 	database.Kill()
-	influx.Kill()
-	influx.Start()
+	influx := startSample(t, "influxdb-history.json5", "127.0.0.1:@INFLUX@", database.Address)
 	succeeds(t, influx.CLI("put", "fleet/1/odom", "v"))
 	logs(t, influx, "fleet_odometry", "connection refused")
 	shown := answers(t, influx, "GET /@/local/router/**", "", 200, "fleet_odometry") + answers(t, influx, "GET /@varve/status", "", 200) + influx.Log()
 	equal(t, strings.Contains(shown, "example-admin") || strings.Contains(shown, "example-not-a-secret"), false)
+	answers(t, influx, "GET /fleet/1/odom", "", 503, "fleet_odometry")
+	if err := database.Start(); err != nil {
+		t.Fatal(err)
+	}
+	logs(t, influx, "the volume has been read")
+	equal(t, succeeds(t, influx.CLI("get", "fleet/1/odom", "--format", "raw")), "v")
 
 	old := testkit.NewVarve(t)
 	refusesToStart(t, old, []string{"-c", sampleConfig(t, old, "pre-1.0-replica.json5")},

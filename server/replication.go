@@ -20,9 +20,10 @@ import (
 	"github.com/varve-io/varve/server/replica"
 )
 
-// replicate lists a storage for quorums and, if it has replicas, aligns it.
+// replicate lists a storage for quorums and, if it has replicas and all its
+// own data, aligns it.
 func (s *Server) replicate(r *running) error {
-	if r.settings.Replication == nil {
+	if r.settings.Replication == nil || r.Withheld() != nil {
 		listing, err := replica.Announce(s.session, r.Storage)
 		if err == nil {
 			r.services = append(r.services, listing)

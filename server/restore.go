@@ -105,7 +105,7 @@ func Restore(ctx context.Context, dataDir string, targets []config.Storage, from
 
 // openEmpty refuses a bucket or database that has data of its own.
 func openEmpty(target *config.Storage, log *slog.Logger) (backends.Store, error) {
-	store, err := openers[target.Volume.Backend].open(target, log)
+	store, err := openers[target.Volume.Backend].open(context.Background(), target, log)
 	if err != nil {
 		return nil, err
 	}

@@ -27,23 +27,34 @@ import (
 
 // spooled opens a volume that keeps a local index and spool in front of a remote.
 func spooled(volume string, remote func(*config.Storage, spool.Storage) (spool.Remote, error)) opener {
+	describe := func(c *config.Storage, log *slog.Logger) (spool.Remote, spool.Options, error) {
+		storage := spool.Storage{
+			KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, ReadOnly: c.ReadOnly,
+			FormatEncoding: func(e backends.Encoding) string { return netcore.Encoding(e).String() },
+			ParseEncoding:  func(text string) backends.Encoding { return backends.Encoding(netcore.ParseEncoding(text)) },
+		}
+		place, err := remote(c, storage)
+		return place, spool.Options{Storage: storage, Dir: c.Volume.Dir, Logger: log}, err
+	}
 	return opener{
 		check: func(c *config.Storage) error { return folder.Check(vfs.Default, c.Volume.Dir, volume) },
-		open: func(c *config.Storage, log *slog.Logger) (backends.Store, error) {
-			storage := spool.Storage{
-				KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, ReadOnly: c.ReadOnly,
-				FormatEncoding: func(e backends.Encoding) string { return netcore.Encoding(e).String() },
-				ParseEncoding:  func(text string) backends.Encoding { return backends.Encoding(netcore.ParseEncoding(text)) },
-			}
-			place, err := remote(c, storage)
+		open: func(ctx context.Context, c *config.Storage, log *slog.Logger) (backends.Store, error) {
+			place, options, err := describe(c, log)
 			if err != nil {
 				return nil, err
 			}
-			store, err := spool.Open(context.Background(), place, spool.Options{Storage: storage, Dir: c.Volume.Dir, Logger: log})
+			store, err := spool.Open(ctx, place, options)
 			if err != nil {
 				return nil, err
 			}
 			return store, nil
+		},
+		early: func(c *config.Storage, log *slog.Logger) (*spool.Store, error) {
+			place, options, err := describe(c, log)
+			if err != nil {
+				return nil, err
+			}
+			return spool.OpenEarly(place, options)
 		},
 	}
 }
@@ -98,11 +109,11 @@ func generatedDatabase(dir string) (string, error) {
 
 // follow merges what a spooled volume finds by itself, such as a file that
 // another program wrote. A read-only storage takes those too.
-func (s *Server) follow(r *running) error {
+func (s *Server) follow(ctx context.Context, r *running) error {
 	if r.spool == nil {
 		return nil
 	}
-	return r.spool.Follow(context.Background(), func(ctx context.Context, events []backends.Event) error {
+	return r.spool.Follow(ctx, func(ctx context.Context, events []backends.Event) error {
 		return r.Do(ctx, func(l *ledger.Ledger) (err error) {
 			events = slices.DeleteFunc(events, func(e backends.Event) bool {
 				_ = s.clock.Observe(e.Timestamp) // one beyond the drift limit is not followed

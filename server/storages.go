@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,7 @@ type running struct {
 	services []io.Closer
 	replica  *replica.Replica // nil without replication
 	spool    *spool.Store     // nil unless the volume has one
+	takeover *takeover        // nil unless it started before its place was read
 }
 
 func (s *Server) running() []*running { return *s.storages.Load() }
@@ -40,28 +42,44 @@ func (s *Server) Storages() []*storage.Storage {
 
 func (s *Server) start(settings config.Storage) (*running, error) {
 	r := &running{settings: settings, created: missingFolders(settings.Volume.Dir)}
-	settings.Volatile = settings.Volume.Backend == "memory"
-	store, err := openers[settings.Volume.Backend].open(&settings, s.log.With("storage", settings.Name))
-	if err == nil {
-		r.spool, _ = store.(*spool.Store)
-		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
+	err := s.openStorage(context.Background(), r)
+	early := spool.Unreachable(err) && openers[settings.Volume.Backend].early != nil
+	if early {
+		err = s.startEarly(r, err)
 	}
 	if err != nil {
 		removeEmpty(r.created)
 		return nil, fmt.Errorf("storage %s: %w", settings.Name, err)
 	}
-	if err := s.attach(r); err != nil {
+	if !early {
+		err = s.follow(context.Background(), r)
+	}
+	if err == nil {
+		err = s.attach(r)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("storage %s: %w", settings.Name, err), r.undo())
+	}
+	if early {
+		s.startTakeover(r)
 	}
 	s.log.Info("storage open", "storage", settings.Name, "keeps", settings.Describe())
 	return r, nil
 }
 
+func (s *Server) openStorage(ctx context.Context, r *running) error {
+	settings := r.settings
+	settings.Volatile = settings.Volume.Backend == "memory"
+	store, err := openers[settings.Volume.Backend].open(ctx, &settings, s.log.With("storage", settings.Name))
+	if err == nil {
+		r.spool, _ = store.(*spool.Store)
+		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
+	}
+	return err
+}
+
 // attach puts a storage on the network.
 func (s *Server) attach(r *running) error {
-	if err := s.follow(r); err != nil {
-		return err
-	}
 	host, err := s.quorums.Host(r.Storage)
 	if err != nil {
 		return err
@@ -75,6 +93,11 @@ func (s *Server) attach(r *running) error {
 
 // stop takes a storage off the network, and closes it.
 func (r *running) stop() error {
+	r.takeover.halt()
+	return r.close()
+}
+
+func (r *running) close() error {
 	var errs []error
 	for _, service := range slices.Backward(r.services) {
 		errs = append(errs, service.Close())

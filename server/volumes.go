@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"github.com/varve-io/varve/backends/bbolt"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
+	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/server/config"
 )
 
@@ -19,23 +21,29 @@ import (
 type opener struct {
 	// check reports why open would refuse the storage, and changes nothing.
 	check func(c *config.Storage) error
-	open  func(c *config.Storage, log *slog.Logger) (backends.Store, error)
+	open  func(ctx context.Context, c *config.Storage, log *slog.Logger) (backends.Store, error)
+	// early opens a store that needs no service. It is nil for a local volume.
+	early func(c *config.Storage, log *slog.Logger) (*spool.Store, error)
 }
 
 var openers = map[string]opener{
 	"memory": {
 		check: func(*config.Storage) error { return nil },
-		open:  func(*config.Storage, *slog.Logger) (backends.Store, error) { return memory.Open(), nil },
+		open: func(context.Context, *config.Storage, *slog.Logger) (backends.Store, error) {
+			return memory.Open(), nil
+		},
 	},
 	"pebble": {
 		check: func(c *config.Storage) error { return pebble.Check(c.Volume.Dir) },
-		open: func(c *config.Storage, log *slog.Logger) (backends.Store, error) {
+		open: func(_ context.Context, c *config.Storage, log *slog.Logger) (backends.Store, error) {
 			return pebble.Open(c.Volume.Dir, pebble.Options{Logger: log})
 		},
 	},
 	"bbolt": {
 		check: func(c *config.Storage) error { return bbolt.Check(c.Volume.Dir) },
-		open:  func(c *config.Storage, _ *slog.Logger) (backends.Store, error) { return bbolt.Open(c.Volume.Dir) },
+		open: func(_ context.Context, c *config.Storage, _ *slog.Logger) (backends.Store, error) {
+			return bbolt.Open(c.Volume.Dir)
+		},
 	},
 	"fs":        spooled("fs", filesRemote),
 	"influxdb":  spooled("influxdb", influxRemote),

@@ -1,16 +1,19 @@
 package spool
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/pebble"
+	"github.com/varve-io/varve/netcore/keyexpr"
 )
 
 // Merge passes events through the storage's merge rule and into this store, and
@@ -108,7 +111,7 @@ func (s *Store) changes(ctx context.Context, watcher Watcher) (events []backends
 	return events, more, err
 }
 
-// mergeFormer merges what an outdated index had not uploaded, and removes it.
+// mergeFormer merges what an outdated or early index had not uploaded, and removes it.
 func (s *Store) mergeFormer(ctx context.Context, merge Merge) error {
 	entries, err := os.ReadDir(s.options.Dir)
 	if err != nil || s.options.ReadOnly {
@@ -118,40 +121,51 @@ func (s *Store) mergeFormer(ctx context.Context, merge Merge) error {
 		if !strings.HasPrefix(entry.Name(), formerPrefix) {
 			continue
 		}
-		dir := filepath.Join(s.options.Dir, entry.Name())
-		s.log.Info("merging writes that were spooled before another node took the volume over")
+		dir, trash := s.path(entry.Name()), s.path(trashFolder)
+		s.log.Info("merging writes that were spooled before the volume was last read")
 		former, err := pebble.Open(dir, pebble.Options{Logger: s.log})
 		if err != nil {
 			return err
 		}
-		err = (&Store{local: former}).read(func(r backends.Reader) error { return replay(ctx, r, merge) })
+		err = (&Store{local: former}).read(func(r backends.Reader) error { return s.replay(ctx, r, merge) })
 		if err := errors.Join(err, former.Close()); err != nil {
 			return err
 		}
-		if err := errors.Join(os.Rename(dir, s.path(trashFolder)), os.RemoveAll(s.path(trashFolder))); err != nil {
+		if err := errors.Join(os.RemoveAll(trash), os.Rename(dir, trash), os.RemoveAll(trash)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func replay(ctx context.Context, r backends.Reader, merge Merge) error {
+// replay merges a spool's events, in steps of about replayBytes.
+func (s *Store) replay(ctx context.Context, r backends.Reader, merge Merge) error {
+	const replayBytes = 1 << 20
+	var events []backends.Event
+	size := 0
 	for entry, err := range r.Index([]byte{chunkSpace}, []byte{chunkSpace + 1}) {
-		var events []backends.Event
+		var outside error
 		if err == nil {
-			err = eachOperation(entry.Value, func(op *operation) bool {
-				if op.code&(opRecord|opHistory|opWildcard) != 0 && op.event.Base.IsZero() {
-					events = append(events, op.event)
+			err = eachOperation(bytes.Clone(entry.Value), func(op *operation) bool {
+				if op.code&(opRecord|opHistory|opWildcard) == 0 {
+					return true
 				}
-				return true
+				if !keyexpr.Intersects(s.options.KeyExpr, op.event.Key) {
+					outside = fmt.Errorf("the spooled key %q lies outside key_expr %q; widen key_expr", op.event.Key, s.options.KeyExpr)
+				}
+				events = append(events, op.event)
+				return outside == nil
 			})
 		}
-		if err == nil {
-			err = merge(ctx, events)
-		}
-		if err != nil {
+		if err = cmp.Or(err, outside); err != nil {
 			return err
 		}
+		if size += len(entry.Value); size >= replayBytes {
+			if err := merge(ctx, events); err != nil {
+				return err
+			}
+			events, size = nil, 0
+		}
 	}
-	return nil
+	return merge(ctx, events)
 }

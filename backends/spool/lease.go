@@ -205,6 +205,7 @@ func (s *Store) awaitLease(ctx context.Context, l *lease) (*lease, error) {
 	return l, nil
 }
 
-func unreachable(err error) bool {
+// Unreachable reports whether err is an outage, rather than a refusal.
+func Unreachable(err error) bool {
 	return errors.Is(err, backends.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -49,11 +49,8 @@ type Options struct {
 // Open opens the store. It needs the remote only if Dir is empty, and then
 // rebuilds the index from it.
 func Open(ctx context.Context, remote Remote, options Options) (*Store, error) {
-	options.LeaseTime = cmp.Or(options.LeaseTime, defaultLeaseTime)
-	s := &Store{options: options, remote: remote, traits: remote.Traits(), views: map[uint64]int{}}
-	s.log = cmp.Or(options.Logger, slog.Default()).With("place", s.traits.Place)
-	s.alive, s.stop = context.WithCancel(context.Background())
-	if err := folder.Claim(vfs.Default, options.Dir, s.traits.Volume); err != nil {
+	s, err := newStore(remote, options)
+	if err != nil {
 		return nil, err
 	}
 	s.putOff.Store(true)
@@ -78,10 +75,25 @@ func Open(ctx context.Context, remote Remote, options Options) (*Store, error) {
 	return s, nil
 }
 
+func newStore(remote Remote, options Options) (*Store, error) {
+	options.LeaseTime = cmp.Or(options.LeaseTime, defaultLeaseTime)
+	s := &Store{options: options, remote: remote, traits: remote.Traits(), views: map[uint64]int{}}
+	s.log = cmp.Or(options.Logger, slog.Default()).With("place", s.traits.Place)
+	s.alive, s.stop = context.WithCancel(context.Background())
+	if err := folder.Claim(vfs.Default, options.Dir, s.traits.Volume); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
 func (s *Store) path(name string) string { return filepath.Join(s.options.Dir, name) }
 
 func (s *Store) openLocal() (id identity, err error) {
-	if s.local, err = pebble.Open(s.path(indexFolder), pebble.Options{Logger: s.log}); err != nil {
+	name := indexFolder
+	if s.early {
+		name = earlyFolder
+	}
+	if s.local, err = pebble.Open(s.path(name), pebble.Options{Logger: s.log}); err != nil {
 		return id, err
 	}
 	var now state
@@ -138,10 +150,8 @@ func (s *Store) connect(ctx context.Context, id identity) error {
 	}
 	now := s.progress()
 	switch {
-	case usable && unreachable(err):
+	case usable && Unreachable(err):
 		_ = s.report(err)
-	case unreachable(err):
-		return fmt.Errorf("%w (a storage's first start needs its volume, to learn what that holds)", err)
 	case err != nil:
 		return err
 	case s.options.ReadOnly && id.Owner != "" && now.end != now.done:
@@ -153,7 +163,7 @@ func (s *Store) connect(ctx context.Context, id identity) error {
 	case !usable || !s.mine(l):
 		return s.rebuild(ctx, id, l)
 	default:
-		if err := s.report(s.lease.renew(brief, s, false)); err != nil && !unreachable(err) {
+		if err := s.report(s.lease.renew(brief, s, false)); err != nil && !Unreachable(err) {
 			return err
 		}
 	}
@@ -209,6 +219,9 @@ func (s *Store) DestroyOnClose() { s.doomed = true }
 func (s *Store) Close() error {
 	if s.closed.Swap(true) {
 		return backends.ErrClosed
+	}
+	if s.early {
+		return s.closeEarly()
 	}
 	s.following.halt()
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)

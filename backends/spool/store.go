@@ -39,6 +39,7 @@ type Store struct {
 	following  follower
 	closed     atomic.Bool
 	doomed     bool
+	early      bool // see OpenEarly
 }
 
 // state is how far the spool has come.

@@ -117,7 +117,11 @@ func (h *Host) read(ctx context.Context, r *request, from *netcore.Origin, faces
 			return err
 		}
 	}
-	err := h.storage.Read(func(s *ledger.Snapshot) error {
+	read := h.storage.Read
+	if r.op == opProbe && !r.mustCount {
+		read = h.storage.ReadPart
+	}
+	err := read(func(s *ledger.Snapshot) error {
 		p := pager{ctx: ctx, closing: h.storage.Closing(), ledger: h.storage.Ledger(), snapshot: s, request: r, out: w}
 		return p.fill(h.c.clock.Physical())
 	})

@@ -112,7 +112,7 @@ func (h *Host) listing() replica.Group {
 		Fingerprint: h.storage.Group(), KeyExpr: config.KeyExpr, Replicated: replicated,
 		Members: []replica.Member{{
 			Replica: h.id, Node: h.c.session.ID(), Storage: config.Name,
-			Counts: !replicated, Complete: config.Complete, History: config.History, ReadOnly: config.ReadOnly,
+			Counts: !replicated && h.storage.Withheld() == nil, Complete: config.Complete, History: config.History, ReadOnly: config.ReadOnly,
 		}},
 	}
 }

@@ -31,7 +31,7 @@ func listingOf(node hlc.ID, s *storage.Storage) listing {
 	cfg := s.Config()
 	return listing{
 		Member: Member{
-			Replica: s.Ledger().ReplicaID(), Node: node, Storage: cfg.Name, Counts: true,
+			Replica: s.Ledger().ReplicaID(), Node: node, Storage: cfg.Name, Counts: s.Withheld() == nil,
 			Complete: cfg.Complete, Durable: !cfg.Volatile, History: cfg.History, ReadOnly: cfg.ReadOnly,
 		},
 		Fingerprint: s.Group(), KeyExpr: cfg.KeyExpr, Replicated: cfg.Replication != nil, Size: 1,
@@ -52,7 +52,7 @@ func parseListing(key string) (l listing, ok bool) {
 	return l, ok
 }
 
-// Announce lists a storage that has no replicas in every Directory, until the
+// Announce lists a storage that does not align in every Directory, until the
 // result is closed.
 func Announce(session *netcore.Session, s *storage.Storage) (io.Closer, error) {
 	return listingOf(session.ID(), s).declare(session)

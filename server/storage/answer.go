@@ -61,9 +61,11 @@ func (s *Storage) answer(q *netcore.Query) {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
 	var err error
-	switch {
+	switch withheld := s.Withheld(); {
 	case s.closing.Err() != nil:
 		err = errClosing
+	case withheld != nil:
+		err = withheld
 	case q.Parameters == "" && !s.config.Remote && !keyexpr.IsWild(q.Key) && !s.Behind(q.From.Face):
 		err = s.answerKey(q)
 	default:
@@ -170,6 +172,14 @@ func (s *Storage) abandoned(q *netcore.Query) func() error {
 // Read calls read with a snapshot. Close waits for it, so a long read should
 // stop when Closing ends.
 func (s *Storage) Read(read func(*ledger.Snapshot) error) error {
+	if err := s.Withheld(); err != nil {
+		return err
+	}
+	return s.ReadPart(read)
+}
+
+// ReadPart is Read for a caller that can do with a part of the data (see Withhold).
+func (s *Storage) ReadPart(read func(*ledger.Snapshot) error) error {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
 	if s.closing.Err() != nil {

@@ -66,6 +66,7 @@ type Storage struct {
 	workers  sync.WaitGroup
 
 	ignored    atomic.Pointer[netcore.Origin] // see Ignore
+	withheld   atomic.Pointer[error]          // see Withhold
 	subscriber *netcore.Subscriber
 	queryable  *netcore.Queryable
 	recoverer  *advanced.Recoverer // nil if read-only
