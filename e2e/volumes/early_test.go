@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -141,5 +142,26 @@ func TestAReplicaJoinsOnlyOnceItHasReadItsPlace(t *testing.T) {
 		expectError(t, client, "s/**?_complete=2", "unavailable")
 		site.Relay.Heal()
 		testkit.EventuallyEqual(t, "[s/a=1 s/b=2]", func() string { return fmt.Sprint(testkit.Strings(ask(client, "s/**?_complete=2"))) })
+	})
+}
+
+func TestWrongCredentialsKeepTheEarlyWrites(t *testing.T) {
+	on(t, "s3", func(t *testing.T, site *testkit.Site) {
+		wrong := *site
+		wrong.Volume = maps.Clone(site.Volume)
+		wrong.Volume["private/secret_key"] = "wrong"
+		site.Relay.Cut()
+		server := testkit.StartVarve(t, storageOn(&wrong))
+		write(t, server, "PUT", "s/k", "early")
+		site.Relay.Heal()
+		const why = "answers 403"
+		testkit.EventuallyEqual(t, true, func() bool { return strings.Contains(spoolOf(t, server).Error, why) })
+		server.Stop()
+		if err := server.TryStart(); err == nil || !strings.Contains(err.Error(), why) {
+			t.Fatalf("a start gave %v", err)
+		}
+		server.Config = storageOn(site)
+		server.Start()
+		expect(t, testkit.StockClient(t, server.Endpoint), "s/**", "s/k=early")
 	})
 }
