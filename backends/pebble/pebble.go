@@ -66,6 +66,7 @@ type lsm struct {
 	lock    *pebble.Lock
 	space   folder.Space
 	settler settler
+	pacer   pacer
 }
 
 func (m *lsm) Get(dst, key []byte) ([]byte, error) {
@@ -150,6 +151,7 @@ func (b *batch) Commit() error {
 	if b.err != nil {
 		return b.err
 	}
+	b.m.pacer.wait(b.m.db, b.writes.Len())
 	b.m.settler.wrote(b.writes.Len())
 	return b.writes.Commit(pebble.NoSync)
 }

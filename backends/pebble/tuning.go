@@ -30,14 +30,16 @@ func tuning(dir string, opts Options, lock *pebble.Lock) *pebble.Options {
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 3,
 		L0CompactionThreshold:       4,
-		L0StopWritesThreshold:       48,
-		LBaseMaxBytes:               256 << 20,
+		L0StopWritesThreshold:       1000, // the pacer acts long before
+		// Level 0 must not wait for a long compaction further down.
+		CompactionConcurrencyRange: func() (lower, upper int) { return 2, 3 },
 		EventListener: &pebble.EventListener{
 			// Pebble's own reaction is to exit. The read that met the damage
 			// fails, and everything else can still be served.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				log.Error("a stored file is damaged", "file", info.Path, "error", info.Details.Error())
 			},
+			WriteStallBegin: func(info pebble.WriteStallBeginInfo) { log.Info("writes wait for the disk", "cause", info.Reason) },
 			BackgroundError: func(err error) { log.Error("pebble failed in the background", "error", err.Error()) },
 		},
 	}
