@@ -35,6 +35,9 @@ func TestWhatZenohdWroteOpensInPlace(t *testing.T) {
 		want := samples()
 		zenohd.Kill()
 
+		if site.Name == "s3" {
+			site.Volume["reuse_bucket"] = true // as zenohd itself needs from its second start on
+		}
 		server := testkit.StartVarve(t, storageOn(site))
 		client = testkit.StockClient(t, server.Endpoint)
 		if got := samples(); len(got) < 5 || !reflect.DeepEqual(got, want) {

@@ -53,13 +53,14 @@ type Settings struct {
 
 // Ledger is one storage's data.
 type Ledger struct {
-	store     backends.Store
-	settings  Settings
-	replicaID hlc.ID
-	wildcards merge.Wildcards
-	removals  removals
-	horizons  atomic.Pointer[backends.Horizons]
-	delivery  delivery
+	store       backends.Store
+	settings    Settings
+	replicaID   hlc.ID
+	latestUntil hlc.Time // see stored
+	wildcards   merge.Wildcards
+	removals    removals
+	horizons    atomic.Pointer[backends.Horizons]
+	delivery    delivery
 
 	// The rest belongs to the writer.
 	writer

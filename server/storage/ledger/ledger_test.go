@@ -194,6 +194,15 @@ func TestChangedSettingsAreRightOrRefused(t *testing.T) {
 	apply(l, event(backends.Put, "r/a", 3))
 	same(t, "history", stored(t, l, "r/a"), []string{"r/a=r/a@1@1", "r/a=r/a@3@3"})
 	sums(t, l, backends.AllTime)
+	l = must(ledger.Open(store, settings(true)))
+	apply(l, event(backends.Put, "r/new", 4))
+	read(t, l, func(s *ledger.Snapshot) {
+		for key, unknown := range map[string]bool{"r/a": true, "r/new": false} {
+			if state, err := s.At(must(l.Get(key, backends.Values, new(backends.Scratch))), at(0.5)); state != nil || (err != nil) != unknown {
+				t.Errorf("%s before history was turned on: %v, %v", key, state, err)
+			}
+		}
+	})
 	if l.ReplicaID() != first.ReplicaID() {
 		t.Error("the replica id changed")
 	}

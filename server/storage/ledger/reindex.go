@@ -16,6 +16,8 @@ type stored struct {
 	ReplicaID hlc.ID `json:"replica_id"`
 	KeyExpr   string `json:"key_expr"`
 	History   bool   `json:"history"`
+	// LatestUntil is the end of the data from before history was turned on.
+	LatestUntil hlc.Time `json:"latest_until,omitzero"`
 	// Index names all that the index depends on. It is empty during a rebuild.
 	Index string `json:"index"`
 }
@@ -40,7 +42,16 @@ func (l *Ledger) adoptSettings() error {
 		if err != nil {
 			return fmt.Errorf("read the stored settings: %w", err)
 		}
-		return l.checkSettings(s, was)
+		if err := l.checkSettings(s, was); err != nil {
+			return err
+		}
+		if l.latestUntil = was.LatestUntil; was.KeyExpr == "" || was.History == l.settings.History {
+			return nil
+		}
+		return s.Cells(View, Seconds, backends.AllTime, func(start hlc.Time, _ Sum) bool {
+			l.latestUntil = start | (hlc.Second - 1)
+			return true
+		})
 	})
 	if err != nil {
 		return err
@@ -48,7 +59,7 @@ func (l *Ledger) adoptSettings() error {
 	if l.replicaID = was.ReplicaID; l.replicaID.IsZero() {
 		l.replicaID = hlc.NewID()
 	}
-	now := stored{l.replicaID, l.settings.KeyExpr, l.settings.History, l.settings.indexName()}
+	now := stored{l.replicaID, l.settings.KeyExpr, l.settings.History, l.latestUntil, l.settings.indexName()}
 	if now == was {
 		return nil
 	}

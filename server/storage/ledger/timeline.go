@@ -3,9 +3,11 @@ package ledger
 import (
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/server/storage/merge"
 )
 
@@ -52,6 +54,9 @@ func (s *Snapshot) At(record *backends.Event, t hlc.Time) (*backends.Event, erro
 		return record, nil
 	}
 	own, err := first(s.History(record.Key, backends.Span{To: t}, backends.NewestFirst, backends.Values))
+	if own == nil && err == nil {
+		return nil, s.checkAbsence(record.Key, t)
+	}
 	if own == nil || own.Kind != backends.Put {
 		return own, err
 	}
@@ -66,6 +71,20 @@ func (s *Snapshot) At(record *backends.Event, t hlc.Time) (*backends.Event, erro
 		}
 	}
 	return own, nil
+}
+
+// checkAbsence refuses to say that key had no value at t, before its history
+// starts, if it had one in the time when only the latest was kept.
+func (s *Snapshot) checkAbsence(key string, t hlc.Time) error {
+	if t >= s.ledger.latestUntil {
+		return nil
+	}
+	kept, err := first(s.History(key, backends.Span{From: t, To: s.ledger.latestUntil}, backends.OldestFirst, backends.Heads))
+	if kept == nil || kept.Kind == backends.Purge {
+		return err
+	}
+	return fault.Invalid.Errorf("the history of %q reaches back only to %s: history was turned on after that",
+		key, kept.Timestamp.Time.UTC().Format(time.RFC3339Nano))
 }
 
 // effect returns what mark made of a put; nil if the mark is newer than the snapshot.
