@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"runtime"
 	"time"
 
 	"github.com/varve-io/varve/backends"
@@ -77,6 +78,7 @@ func (m *merger) awaitBatch(tick <-chan time.Time, busy bool) bool {
 	if left := linger - time.Since(m.lastBatch); left > 0 {
 		select {
 		case <-m.queue.urgent:
+			runtime.Gosched() // writers that are ready to run join this batch
 		case <-time.After(left):
 		}
 	}
