@@ -3,7 +3,10 @@ package link
 import (
 	"bytes"
 	"math/rand/v2"
+	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,5 +108,14 @@ func TestSecureLinksKnowTheOtherSidesCertificate(t *testing.T) {
 		if info := far.Info(); info.CommonName != "robot" || time.Until(info.Expires).Round(time.Hour) != 24*time.Hour || len(info.Interfaces) != 1 {
 			t.Errorf("the listener sees %+v", info)
 		}
+	}
+}
+
+// Otherwise an access rule for one interface would hold for everyone on UDP and QUIC.
+func TestALinkOnAWildcardSocketHasOneInterface(t *testing.T) {
+	loopback := netip.MustParseAddr("127.0.0.1")
+	info := ipInfo("udp", &net.UDPAddr{IP: net.IPv4zero, Port: 7447}, net.UDPAddrFromAddrPort(netip.AddrPortFrom(loopback, 7447)))
+	if want := InterfacesOf(loopback); len(want) != 1 || !slices.Equal(info.Interfaces, want) {
+		t.Errorf("got %q, want %q", info.Interfaces, want)
 	}
 }

@@ -86,9 +86,18 @@ func family(network string, e Endpoint) string {
 
 // ipInfo fills in what every link over IP has in common.
 func ipInfo(protocol string, local, remote net.Addr) Info {
+	own := addrPort(local).Addr()
+	// A datagram socket on a wildcard address serves every interface, but each of
+	// its links only the one that leads to the other side. Connecting sends nothing.
+	if own.IsUnspecified() {
+		if probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addrPort(remote))); err == nil {
+			own = addrPort(probe.LocalAddr()).Addr()
+			_ = probe.Close()
+		}
+	}
 	return Info{
 		Protocol: protocol, Local: protocol + "/" + local.String(), Remote: protocol + "/" + remote.String(),
-		Interfaces: InterfacesOf(addrPort(local).Addr()),
+		Interfaces: InterfacesOf(own),
 	}
 }
 
@@ -96,7 +105,7 @@ func ipInfo(protocol string, local, remote net.Addr) Info {
 func InterfacesOf(local netip.Addr) (names []string) {
 	own := local.Unmap().WithZone("")
 	for _, a := range interfaceAddresses() {
-		if a.Addr == own || own.IsUnspecified() || own.IsLoopback() && a.Addr.IsLoopback() {
+		if a.Addr == own || own.IsLoopback() && a.Addr.IsLoopback() {
 			names = append(names, a.Name)
 		}
 	}

@@ -73,7 +73,6 @@ type udpListener struct {
 	*backlog
 	conn     *net.UDPConn
 	endpoint Endpoint
-	info     Info // what its links have in common
 	reading  sync.WaitGroup
 
 	mu    sync.Mutex
@@ -85,10 +84,7 @@ func listenUDP(ctx context.Context, e Endpoint, _ *Config) (Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &udpListener{
-		backlog: newBacklog(), conn: conn, endpoint: e,
-		info: udpInfo(conn.LocalAddr(), conn.LocalAddr()), links: map[netip.AddrPort]*udpSource{},
-	}
+	l := &udpListener{backlog: newBacklog(), conn: conn, endpoint: e, links: map[netip.AddrPort]*udpSource{}}
 	l.reading.Go(l.read)
 	return l, nil
 }
@@ -105,7 +101,8 @@ func (l *udpListener) read() {
 		l.mu.Lock()
 		s := l.links[from]
 		if s == nil {
-			if s = (&udpSource{newInbox(), l, from}); l.offer(s) {
+			info := sync.OnceValue(func() Info { return udpInfo(l.conn.LocalAddr(), net.UDPAddrFromAddrPort(from)) })
+			if s = (&udpSource{newInbox(), l, from, info}); l.offer(s) {
 				l.links[from] = s
 			}
 		}
@@ -133,13 +130,10 @@ type udpSource struct {
 	*inbox
 	listener *udpListener
 	remote   netip.AddrPort
+	info     func() Info
 }
 
-func (s *udpSource) Info() Info {
-	info := s.listener.info
-	info.Remote = "udp/" + net.UDPAddrFromAddrPort(s.remote).String()
-	return info
-}
+func (s *udpSource) Info() Info { return s.info() }
 
 func (s *udpSource) Write(b []byte) (int, error) {
 	return s.listener.conn.WriteToUDPAddrPort(b, s.remote)
