@@ -85,7 +85,7 @@ func (d *discovery) dial(ctx context.Context, id hlc.ID, locators []string) *tra
 		// pipe to write to.
 		locator, _, _ = strings.Cut(locator, "#")
 		e, err := link.ParseEndpoint(locator)
-		if err != nil || e.Protocol == "serial" || e.Protocol == "unixpipe" || slices.Contains(n.cfg.Connect, locator) {
+		if err != nil || e.Protocol == "serial" || e.Protocol == "unixpipe" || slices.Contains(n.cfg.Connect, locator) || n.cfg.wouldLetIn(e) {
 			continue
 		}
 		t, err := n.manager.Dial(ctx, locator)
@@ -96,6 +96,14 @@ func (d *discovery) dial(ctx context.Context, id hlc.ID, locators []string) *tra
 		}
 	}
 	return nil
+}
+
+// wouldLetIn reports whether dialing e would give a stranger the session that
+// this node's listeners refuse to anyone without a password or certificate.
+func (c *Config) wouldLetIn(e link.Endpoint) bool {
+	t := &c.Transport
+	return c.Mode != Client &&
+		(t.Auth.Users != nil && t.Auth.User == "" || t.Link.TLS.Mutual && e.Protocol != "tls" && e.Protocol != "quic")
 }
 
 // start has a peer wait until it has met the nodes that it knows of, so that
