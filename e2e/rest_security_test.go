@@ -73,6 +73,13 @@ func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
 			t.Errorf("the console lists %s for %s", listing, user)
 		}
 	}
+	as("admin:one", "PUT /a/secret/"+strings.Repeat("k", 40_000)+"?_acks=0", "too long to store", 200)
+	for user, withheld := range map[string]bool{"guest:two": true, "admin:one": false} {
+		status := as(user, "GET /@varve/status", "", 200)
+		if !strings.Contains(status, "last_error") || strings.Contains(status, "withheld by access control") != withheld {
+			t.Errorf("%s is shown %s", user, status)
+		}
+	}
 	equal(t, as("admin:one", "GET /a/secret/k?_raw", "", 200), "hidden")
 }
 

@@ -207,3 +207,34 @@ func TestQoSOverwrites(t *testing.T) {
 		}
 	})
 }
+
+func TestASettingIsJudgedWithAllBelowIt(t *testing.T) {
+	const settings = "@/a1/router/config/plugins"
+	asGuest(t, rules(true, deny(filter.Put, settings+"/rest/**")), func(n *network, router, guest *netcore.Session) {
+		heard := subscribe(router, settings+"/**")
+		for _, key := range []string{settings, settings + "/rest", settings + "/other"} {
+			_ = guest.Put(key, nil)
+		}
+		n.expect(heard.take(), "put "+settings+"/other")
+	})
+}
+
+func TestAskerLearnsWhoRepliesAndChoosesWhomToTrust(t *testing.T) {
+	simulate(t, func(n *network) {
+		router := n.router("a1", rules(true, deny(filter.Put, "secret/**")))
+		answer(n.client("e1", "a1"), "k", "guest")
+		other := answer(n.client("c1", "a1"), "k", "other")
+		var got []string
+		for reply, err := range router.Get(n.Context(), "k", netcore.WithConsolidation(netcore.ConsolidateNone)) {
+			if must(reply, err).From.MayPut("**", 0) {
+				got = append(got, string(reply.Payload))
+			}
+		}
+		n.expect(got, "other")
+
+		writers := netcore.WithTrust(func(to *netcore.Origin) bool { return to.MayPut("**", 0) })
+		n.expect(ask(router, "k", writers), "other")
+		check(other.Close())
+		n.expect(ask(router, "k", writers), "error: denied by access control: the link to k may not be given what the query holds")
+	})
+}

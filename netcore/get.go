@@ -49,7 +49,7 @@ func (s *Session) replies(ctx context.Context, selector string, o options) iter.
 	}
 }
 
-// GetFunc is Get with no goroutine of its own. It calls each, one call at a
+// GetFunc is Get by callbacks. It calls each, one call at a
 // time, with every borrowed reply or error until that returns false, and then
 // done, unless it is nil. Both may run before GetFunc returns. If it returns an
 // error, neither runs.
@@ -126,7 +126,7 @@ func (g *get) prepare(ctx context.Context, s *Session, text string, o *options) 
 }
 
 func (g *get) ask(m wire.Request, o *options) {
-	g.session.local.Ask(&m, routing.Reach{Locality: o.locality, Via: o.via}, g)
+	g.session.local.Ask(&m, routing.Reach{Locality: o.locality, Via: o.via, Trusts: o.trusts}, g)
 	// A cancel that came first found nothing to cancel.
 	if g.cancelled.Load() {
 		g.session.local.Cancel(g.id)
@@ -155,7 +155,7 @@ func (g *get) Distinct() {
 }
 
 // Respond implements routing.Asker.
-func (g *get) Respond(m wire.Response) bool {
+func (g *get) Respond(m wire.Response, from *Origin) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -163,7 +163,7 @@ func (g *get) Respond(m wire.Response) bool {
 	case m.Error:
 		encoding := Encoding{ID: m.Sample.Encoding.ID, Schema: strings.Clone(m.Sample.Encoding.Schema)}
 		g.stopped = !g.each(nil, &ReplyError{bytes.Clone(m.Sample.Payload), encoding, m.Responder.ID})
-	case g.accept(&m) && g.thinner.admits(&g.reply):
+	case g.accept(&m, from) && g.thinner.admits(&g.reply):
 		reply := &g.reply
 		if g.owned {
 			reply = reply.Clone()
@@ -174,7 +174,7 @@ func (g *get) Respond(m wire.Response) bool {
 }
 
 // accept fills g.reply, unless m's key is not one that was asked for.
-func (g *get) accept(m *wire.Response) bool {
+func (g *get) accept(m *wire.Response, from *Origin) bool {
 	if keyexpr.Validate(m.Key.Suffix) != nil {
 		return false
 	}
@@ -183,13 +183,29 @@ func (g *get) accept(m *wire.Response) bool {
 		return false
 	}
 	g.reply.fromWire(key, m.QoS, &m.Sample)
-	g.reply.Responder = m.Responder.ID
+	g.reply.Responder, g.reply.From = m.Responder.ID, from
 	return true
 }
 
 // Finish implements routing.Asker.
 func (g *get) Finish() {
 	g.mu.Lock()
+	bytes := 0
+	for _, reply := range g.thinner.rest() {
+		bytes += reply.size() + itemOverhead
+	}
+	if bytes > maxHandedOverInline {
+		go g.finish() // the link that brought the final has other traffic
+	} else {
+		g.finish()
+	}
+}
+
+// maxHandedOverInline bounds the held replies that Finish delivers itself.
+const maxHandedOverInline = 16 << 10
+
+// finish takes over g.mu from its caller.
+func (g *get) finish() {
 	defer g.mu.Unlock()
 	for _, reply := range g.thinner.rest() {
 		g.stopped = g.stopped || !g.each(reply, nil)

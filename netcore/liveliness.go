@@ -43,7 +43,7 @@ func (l Liveliness) Subscribe(keyExpr string, handler func(*Sample), opts ...Opt
 		}
 		var inside bool
 		if sample.Key, inside = l.session.namespace.unwrap(key); inside {
-			box.post(func() { handler(sample) })
+			box.post(key, alive, func() { handler(sample) })
 		}
 	}
 	h, err := l.session.watch(w, box)

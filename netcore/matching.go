@@ -52,7 +52,7 @@ func (m *matcher) Matching() bool { return m.matching.Load() }
 func (m *matcher) OnMatching(handler func(matching bool)) (*Listener, error) {
 	box := new(mailbox)
 	h, err := m.session.watch(m.reporting(func(matching bool) {
-		box.post(func() {
+		box.post("", matching, func() {
 			if !m.isClosed() {
 				handler(matching)
 			}

@@ -1,6 +1,8 @@
 package netcore
 
 import (
+	"strconv"
+
 	"github.com/varve-io/varve/netcore/routing"
 	"github.com/varve-io/varve/netcore/transport"
 )
@@ -53,6 +55,7 @@ func (n *Node) neighbourChanged(neighbour *Origin, state routing.NeighbourState)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for o := range n.observers {
-		o.post(func() { o.handler(Connectivity{neighbour, state == routing.Connected}) })
+		change := Connectivity{neighbour, state == routing.Connected}
+		o.post(strconv.FormatUint(neighbour.Face, 10), change.Connected, func() { o.handler(change) })
 	}
 }

@@ -60,6 +60,7 @@ type options struct {
 	timeout       time.Duration
 	idle          bool
 	via           uint64
+	trusts        func(*Origin) bool
 
 	complete bool
 	group    uint64
@@ -119,6 +120,11 @@ func WithLocality(l Locality) Option { return func(o *options) { o.locality = l 
 // WithVia sends a get through one face only, to the queryables there that are
 // in no group. It is an error if none is left.
 func WithVia(face uint64) Option { return func(o *options) { o.via = face } }
+
+// WithTrust sends a get only to the neighbours and sessions that trusts accepts.
+// It is for a query with other keys inside, which access control cannot see. If
+// it refuses them all, the error is ErrDenied.
+func WithTrust(trusts func(*Origin) bool) Option { return func(o *options) { o.trusts = trusts } }
 
 // WithComplete says that a queryable has every value under its expression.
 func WithComplete(complete bool) Option { return func(o *options) { o.complete = complete } }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/routing"
 	"github.com/varve-io/varve/netcore/selector"
@@ -103,6 +104,11 @@ func (q *Query) Reply(s *Sample) error {
 	m := wire.Response{Key: wire.Key{Suffix: q.namespace.wrap(s.Key)}}
 	s.toWire(&m.Sample)
 	return q.respond(&m)
+}
+
+// MayReply reports whether access control here would pass on a reply with a valid key.
+func (q *Query) MayReply(key string) bool {
+	return !q.From.Restricted() || q.From.Permits(filter.Egress, filter.Reply, q.namespace.wrap(key))
 }
 
 // ReplyError sends an error. Other replies may follow it.

@@ -54,7 +54,8 @@ type Sample struct {
 	// Settled, on a sample being published, says that its timestamp is final: no
 	// varve node replaces it, however far ahead it is.
 	Settled bool
-	// From is set on a sample that a subscriber receives.
+	// From is set on a sample that a subscriber receives, and on a reply that
+	// came over a link.
 	From *Origin
 }
 

@@ -34,6 +34,18 @@ func (s *Server) Status() status.Node {
 	return report
 }
 
+// statusFor is Status less the errors, which may name keys, of the storages
+// that the asker may not read in full.
+func (s *Server) statusFor(asker *netcore.Origin) status.Node {
+	report := s.Status()
+	for i := range report.Storages {
+		if storage := &report.Storages[i]; !asker.MayRead(s.session.FullKey(storage.KeyExpr)) {
+			storage.WithholdErrors()
+		}
+	}
+	return report
+}
+
 func (r *running) status() status.Storage {
 	report := status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.replica != nil}
 	if r.spool != nil {
@@ -49,7 +61,7 @@ func (r *running) status() status.Storage {
 func (s *Server) declareStatus() error {
 	key := status.KeyPrefix + s.node.ID().String()
 	_, err := s.node.RootSession().Queryable(key, func(q *netcore.Query) {
-		report, err := json.Marshal(s.Status())
+		report, err := json.Marshal(s.statusFor(q.From))
 		if !s.config.Load().Admin.Read {
 			err = fault.Denied.Errorf("adminspace.permissions.read is off on node %v", s.node.ID())
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/console"
 	"github.com/varve-io/varve/server/rest"
+	"github.com/varve-io/varve/server/status"
 )
 
 // httpDrain is how long a stop waits for requests that are running.
@@ -37,8 +38,8 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 		Configure: func(sample *netcore.Sample) (bool, error) { return s.admin.Write(sample) },
 		Pages: map[string]http.Handler{
 			rest.ReadyPath:   http.HandlerFunc(s.serveReady),
-			rest.StatusPath:  http.HandlerFunc(s.serveStatus),
-			rest.MetricsPath: s.metrics,
+			rest.StatusPath:  s.report(http.HandlerFunc(s.serveStatus)),
+			rest.MetricsPath: s.report(s.metrics),
 			console.Prefix:   pages,
 			"/":              pages,
 		},
@@ -84,9 +85,21 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+// report puts a page under the access rules for the key of "varve status".
+func (s *Server) report(page http.Handler) http.Handler {
+	key := status.KeyPrefix + s.node.ID().String()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.web.handler.Session(r).Origin().MayInspect(key) {
+			http.Error(w, `denied by access control: this needs "query" and "reply" on `+key, http.StatusForbidden)
+			return
+		}
+		page.ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(s.Status()) // the client is gone
+	_ = json.NewEncoder(w).Encode(s.statusFor(s.web.handler.Session(r).Origin())) // the client is gone
 }
 
 func (w *web) serve() (err error) {

@@ -29,7 +29,7 @@ var replicated = config{"complete": true, "replication": config{"interval": 1, "
 
 func TestDeniedStaysDeniedByEveryRoad(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release testkit.Release) {
-		server := testkit.StartVarve(t, denying("ad"), testkit.Storage("s", "s/**", replicated))
+		server := testkit.StartVarve(t, denying("ad"), testkit.Storage("s", "s/**", replicated, config{"history": "all"}))
 		admin := testkit.StockClient(t, server.Endpoint, config{"id": "ad"})
 		guest := release.Start(t, "client", testkit.Connect(server.Endpoint))
 		heard := guest.Subscribe("**")
@@ -41,6 +41,9 @@ func TestDeniedStaysDeniedByEveryRoad(t *testing.T) {
 		}
 
 		admin.List("s/**") // which waits for its own puts to be stored
+		if got := guest.List("s/**/@adv/**?_anyke"); !slices.Equal(got, []string{"s/open/1=public"}) {
+			t.Errorf("a replay gave %q", got)
+		}
 		guest.Put("s/secret/1", "direct")
 		guest.Put("s/*/1", "wider")
 		guest.Delete("s/**")
@@ -90,6 +93,52 @@ func TestAlignmentTakesNothingPastADenial(t *testing.T) {
 	}
 }
 
+func TestRepairGivesNothingToAReplicaThatMayOnlyWrite(t *testing.T) {
+	t.Parallel()
+	storage := testkit.Storage("s", "s/**", replicated)
+	guarded := testkit.StartVarve(t, storage, config{"access_control": config{
+		"enabled": true, "default_permission": "allow",
+		"rules": []config{
+			{"id": "blind", "permission": "deny", "flows": []string{"ingress"}, "key_exprs": []string{"s/**"}, "messages": []string{"query", "declare_subscriber"}},
+			{"id": "replicate", "permission": "allow", "key_exprs": []string{"@varve/**", "@zid/**", "@-digest/**"},
+				"messages": []string{"put", "query", "reply", "declare_subscriber", "declare_queryable", "liveliness_token"}},
+		},
+		"subjects": []config{{"id": "edge", "zids": []string{"ed"}}},
+		"policies": []config{{"rules": []string{"blind", "replicate"}, "subjects": []string{"edge"}}},
+	}})
+	guarded.CLI("put", "s/secret", "classified")
+	edge := testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint), config{"id": "ed"})
+	testkit.EventuallyEqual(t, true, func() bool { return strings.Contains(guarded.CLI("verify").Stdout, "s/secret at") })
+	if result := guarded.CLI("verify", "--repair"); result.Code != 1 || !strings.Contains(result.Stderr, "access control") {
+		t.Errorf("%+v", result)
+	}
+	if got := testkit.StockClient(t, edge.Endpoint).List("s/**"); len(got) != 0 {
+		t.Errorf("the edge holds %q", got)
+	}
+}
+
+func TestTenantsStayApartInStoragesAndReplication(t *testing.T) {
+	t.Parallel()
+	plain, tenant := testkit.Storage("plain", "s/**", replicated), testkit.Storage("tenant", "s/@a/**", replicated)
+	first := testkit.StartVarve(t, plain, tenant)
+	writer := testkit.StockClient(t, first.Endpoint)
+	for _, key := range []string{"s/1", "s/@a/1", "s/@b/1"} {
+		writer.Put(key, "v")
+	}
+	writer.Put("s/*/1", "stray")
+	writer.Delete("**")
+	writer.Put("s/2", "v")
+	writer.Sync()
+	second := testkit.StartVarve(t, plain, tenant, testkit.Connect(first.Endpoint))
+	for _, reader := range []*testkit.Stock{writer, testkit.StockClient(t, second.Endpoint)} {
+		for _, c := range [][]string{
+			{"s/@a/**", "s/@a/1=v"}, {"**", "s/2=v"}, {"s/**?_complete=2", "s/2=v"}, {"s/*/*"}, {"s/@b/**"},
+		} {
+			testkit.EventuallyEqual(t, c[1:], func() []string { return append([]string{}, reader.List(c[0])...) })
+		}
+	}
+}
+
 func TestReplicasConvergeUnderDefaultDeny(t *testing.T) {
 	t.Parallel()
 	common := []string{"put", "query", "reply", "declare_subscriber", "declare_queryable"}
@@ -106,6 +155,11 @@ func TestReplicasConvergeUnderDefaultDeny(t *testing.T) {
 	first := testkit.StartVarve(t, access, storage, config{"id": "b1"})
 	if result := first.CLI("put", "s/1", "early"); result.Code != 0 {
 		t.Fatalf("%+v", result)
+	}
+	for path, want := range map[string]int{"ready": http.StatusOK, "status": http.StatusForbidden, "metrics": http.StatusForbidden} {
+		if status, answer := first.HTTP("GET", "/@varve/"+path, ""); status != want {
+			t.Errorf("%s: %d %.200s", path, status, answer)
+		}
 	}
 	reader := testkit.StockClient(t, testkit.StartVarve(t, access, storage, config{"id": "b2"}, testkit.Connect(first.Endpoint)).Endpoint)
 	for _, selector := range []string{"s/**", "s/**?_complete=2"} {

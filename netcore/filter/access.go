@@ -66,6 +66,9 @@ func (r *Rights) Permits(flow Flow, kind Message, key string) bool {
 	if r == nil {
 		return true
 	}
+	if flow == Ingress && kind&(Put|Delete) != 0 && isSetting(key) {
+		key += "/**" // the write replaces all that lies below it
+	}
 	if !r.allows(flow, kind, key, kind&(Put|Delete) != 0) {
 		return false
 	}
@@ -82,6 +85,11 @@ func (r *Rights) Permits(flow Flow, kind Message, key string) bool {
 	return true
 }
 
+// isSetting reports whether a write to key changes a node's configuration.
+func isSetting(key string) bool {
+	return strings.HasPrefix(key, "@/") && strings.Contains(key, "/config/") && !strings.HasSuffix(key, "**")
+}
+
 // Forbids reports whether a deny rule, and not just the default, stops a message.
 func (r *Rights) Forbids(flow Flow, kind Message, key string) bool {
 	return r != nil &&
@@ -93,6 +101,12 @@ func (r *Rights) Forbids(flow Flow, kind Message, key string) bool {
 // under an expression.
 func (r *Rights) MayRead(keyExpr string) bool {
 	return r == nil || r.allows(Ingress, Query, keyExpr, true) && r.allows(Egress, Reply, keyExpr, true)
+}
+
+// MayInspect is MayRead for a report on a key of the replicas that has no stored
+// key inside, and so needs no allow rule where the default is to allow.
+func (r *Rights) MayInspect(key string) bool {
+	return r.MayRead(key) || r.defaultAllow && !r.Forbids(Ingress, Query, key) && !r.Forbids(Egress, Reply, key)
 }
 
 // allows is Zenoh's rule. With whole set, touching a denied key is enough to be denied.

@@ -121,11 +121,12 @@ func (l *Local) Push(m *wire.Push, to Locality) error {
 // Asker receives the answers to a local query. Its methods may be called from
 // several goroutines at once.
 type Asker interface {
-	// Distinct says, before any reply, that one group member is all that answers.
-	// Under Latest consolidation a member gives each key once.
+	// Distinct says, before any reply, that only group members answer, and that
+	// they share no key. Under Latest consolidation a member gives each key once.
 	Distinct()
-	// Respond borrows a reply. Returning false abandons the query.
-	Respond(m wire.Response) bool
+	// Respond borrows a reply, which came from a neighbour or, with a nil from,
+	// from this node. Returning false abandons the query.
+	Respond(m wire.Response, from *Origin) bool
 	// Finish is called once. A reply that was on its way may follow it only if
 	// the query was cut short.
 	Finish()
@@ -139,6 +140,8 @@ type Reach struct {
 	Locality Locality
 	// Via, unless zero, is the one face to ask, for its queryables outside groups.
 	Via uint64
+	// Trusts, unless nil, says which neighbours and sessions may hear it.
+	Trusts func(*Origin) bool
 }
 
 // Ask routes a query whose whole key is in Key.Suffix. Local queryables run

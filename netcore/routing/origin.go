@@ -42,6 +42,17 @@ func (o *Origin) MayDelete(keyExpr string) bool {
 // MayRead reports whether the sender could get every key of a valid expression.
 func (o *Origin) MayRead(keyExpr string) bool { return o == nil || o.rights.MayRead(keyExpr) }
 
+// MayInspect reports whether the sender may see a report of the node's own state.
+func (o *Origin) MayInspect(key string) bool { return o == nil || o.rights.MayInspect(key) }
+
+// Permits reports whether a message on a valid key could come from there, or go there.
+func (o *Origin) Permits(flow filter.Flow, kind filter.Message, key string) bool {
+	return o == nil || o.rights.Permits(flow, kind, key)
+}
+
+// Restricted reports whether any access rule applies to it.
+func (o *Origin) Restricted() bool { return o != nil && o.rights != nil }
+
 // Locality narrows traffic to one side of this node's links.
 type Locality uint8
 

@@ -169,7 +169,7 @@ func (q *Query) end(cause error, report bool, flusher *transport.Flusher) {
 	if report {
 		m := errorReply(cause.Error(), culprit)
 		m.QoS = q.lastQoS()
-		_ = q.deliver(&m, flusher) // the final follows either way
+		_ = q.deliver(&m, nil, flusher) // the final follows either way
 	}
 	if q.asker != nil {
 		q.asker.Finish()

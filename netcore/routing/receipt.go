@@ -62,6 +62,6 @@ func (q *Query) settleReceipts(flusher *transport.Flusher) {
 	for _, group := range q.receipts {
 		q.extensions = q.extensions[:0].AppendUint(extReceipt, group)
 		m := wire.Response{Error: true, QoS: q.lastQoS(), Key: wire.Key{Suffix: borrow(q.key)}, Sample: wire.Sample{Unknown: q.extensions}}
-		_ = q.deliver(&m, flusher) // without it the chooser reports the failure
+		_ = q.deliver(&m, nil, flusher) // without it the chooser reports the failure
 	}
 }

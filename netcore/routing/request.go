@@ -3,10 +3,12 @@ package routing
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/varve-io/varve/netcore/filter"
+	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -50,6 +52,9 @@ func (r *Router) routeQuery(q *Query, s *scratch, m *wire.Request, to Reach, flu
 	if err == nil && to.Via != 0 {
 		rt, err = rt.through(to.Via, q.Request.Target, &p)
 	}
+	if err == nil && to.Trusts != nil {
+		rt, err = rt.trusted(to.Trusts, key)
+	}
 	if err == nil {
 		err = from.asked.add(q)
 	}
@@ -78,6 +83,19 @@ func (rt *route) through(face uint64, target wire.Target, p *plan) (*route, erro
 	}
 	if !ordinary {
 		return nil, errors.New("the queryable that was to be asked has gone")
+	}
+	return part, nil
+}
+
+// trusted returns the part of rt whose next steps are trusted.
+func (rt *route) trusted(trusts func(*Origin) bool, key string) (*route, error) {
+	refused := func(c candidate) bool { return !trusts(c.end().origin) }
+	if !slices.ContainsFunc(rt.candidates, refused) {
+		return rt, nil
+	}
+	part := &route{source: rt.source, candidates: slices.DeleteFunc(slices.Clone(rt.candidates), refused)}
+	if len(part.candidates) == 0 {
+		return nil, fmt.Errorf("%w: the link to %s may not be given what the query holds", filter.ErrDenied, key)
 	}
 	return part, nil
 }
@@ -115,7 +133,7 @@ func (r *Router) dispatch(q *Query, s *scratch, rt *route, p *plan) {
 	if sent && locals > 0 && q.flusher != nil {
 		q.flusher.Flush()
 	}
-	if q.asker != nil && !sent && locals == 1 && rt.candidates[0].group != 0 {
+	if q.asker != nil && !sent && distinct(rt.candidates[:locals]) {
 		q.asker.Distinct()
 	}
 	for i := range rt.candidates[:locals] {
@@ -133,6 +151,17 @@ func (r *Router) dispatch(q *Query, s *scratch, rt *route, p *plan) {
 		}
 		c.local.entity.OnQuery(q)
 	}
+}
+
+// distinct reports whether local candidates are all members, and share no key.
+func distinct(locals []candidate) bool {
+	for i := range locals {
+		key := locals[i].local.entity.Key
+		if locals[i].group == 0 || slices.ContainsFunc(locals[:i], func(c candidate) bool { return keyexpr.Intersects(c.local.entity.Key, key) }) {
+			return false
+		}
+	}
+	return len(locals) > 0
 }
 
 // offer sends q to the neighbour behind a run of candidates, if its target

@@ -54,7 +54,7 @@ func (q *Query) respond(m *wire.Response, from *face, flusher *transport.Flusher
 		m.QoS = q.qos // only a session is shown how a reply really came
 	}
 	if (from == nil || q.screen(filter.Ingress, from, m)) && q.screen(filter.Egress, q.from, m) {
-		err = q.deliver(m, flusher)
+		err = q.deliver(m, from, flusher)
 	}
 	if q.idle {
 		q.deadline.Store(int64(q.router.now() + q.timeout))
@@ -69,10 +69,14 @@ func (q *Query) respond(m *wire.Response, from *face, flusher *transport.Flusher
 	return nil
 }
 
-func (q *Query) deliver(m *wire.Response, flusher *transport.Flusher) error {
+func (q *Query) deliver(m *wire.Response, from *face, flusher *transport.Flusher) error {
 	m.ID = q.id
 	if q.asker != nil {
-		if !q.asker.Respond(*m) {
+		var origin *Origin
+		if from != nil {
+			origin = from.origin
+		}
+		if !q.asker.Respond(*m, origin) {
 			return ErrAskerGone
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 )
 
@@ -39,4 +40,55 @@ func (c *Coordinator) checkReads(from *netcore.Origin, r *request) error {
 		}
 	}
 	return nil
+}
+
+// mayBeAsked reports whether a link could be sent the queries or publications
+// that an encoded request stands for.
+func (c *Coordinator) mayBeAsked(to *netcore.Origin, encoded []byte) bool {
+	if !to.Restricted() {
+		return true
+	}
+	r, err := decodeRequest(encoded)
+	if err != nil {
+		return false
+	}
+	for _, key := range r.keys {
+		key = c.session.FullKey(key)
+		if !to.Permits(filter.Egress, filter.Query, key) && (r.op != opProbe || !to.Permits(filter.Egress, filter.Put, key)) {
+			return false
+		}
+	}
+	for i := range r.events {
+		if e := &r.events[i]; !to.Permits(filter.Egress, messageOf(e), c.session.FullKey(e.Key)) {
+			return false
+		}
+	}
+	return true
+}
+
+// checkAnswer refuses a response unless its link could have replied with each
+// event. If it may spread, by a repair of other replicas, that is a write too.
+func (c *Coordinator) checkAnswer(r *response, spreads bool) error {
+	if r == nil || !r.from.Restricted() {
+		return nil
+	}
+	for _, events := range [][]backends.Event{r.events, r.overrides} {
+		for i := range events {
+			key := c.session.FullKey(events[i].Key)
+			if keyexpr.Validate(key) != nil || !r.from.Permits(filter.Ingress, filter.Reply, key) ||
+				spreads && !r.from.Permits(filter.Ingress, messageOf(&events[i]), key) {
+				return errUntrusted
+			}
+		}
+	}
+	return nil
+}
+
+var errUntrusted = fault.Denied.Errorf("access control denies the link to it some of these keys")
+
+func messageOf(e *backends.Event) filter.Message {
+	if e.Kind == backends.Put {
+		return filter.Put
+	}
+	return filter.Delete
 }

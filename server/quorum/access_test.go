@@ -103,3 +103,39 @@ func TestReplicaKeysAreClosedToARestrictedNeighbour(t *testing.T) {
 		t.Errorf("got %v", errs)
 	}
 }
+
+// A key that the asker may not see must not take a place in its page. That would
+// end its paging early, and show whether the hidden value passes a filter.
+func TestPagesPassOverDeniedKeys(t *testing.T) {
+	s := guarded(t, "", true, filter.Rule{Messages: filter.Query, KeyExprs: []string{"r/secret/**"}})
+	s.plant(put("r/z", "public", 1))
+	s.client = client.New(s.attach(), testkit.Patience)
+	s.expect("r/**?_after=r/open/k;_limit=1", "r/z=public")
+	s.expect("r/**?_after=r/open/k;_limit=1;_complete=1", "r/z=public")
+}
+
+// A replica behind a restricted link is neither given denied keys nor believed about them.
+func TestCoordinatorChecksItsReplicas(t *testing.T) {
+	cfg := configFor(netcore.Router)
+	cfg.Filters.Access = &filter.Access{DefaultAllow: true, Policies: []filter.Policy{{Rules: []filter.Rule{
+		{Messages: everything, KeyExprs: []string{"r/secret/**"}},
+		{Allow: true, Messages: everything, KeyExprs: []string{"@varve/**"}},
+	}}}}
+	hub := startWith(t, cfg)
+	outside := startNode(t, hub).store(storage.Config{KeyExpr: "r/**", Complete: true})
+	outside.plant(put("r/secret/forged", "v", 1))
+	hub.await("r/open/k", 1)
+
+	must(hub.client.Put(t.Context(), "r/open/k", []byte("v"), 1))
+	hub.expect("r/open/*?_complete=1", "r/open/k=v")
+	secret := put("r/secret/k", "v", 2)
+	for _, err := range []error{
+		errorOf(hub.client.Put(t.Context(), secret.Key, secret.Payload, 1)),
+		errorOf(hub.client.Write(t.Context(), &secret, 1)),
+		errorOf(hub.tryList("r/secret/forged?_complete=1")),
+		errorOf(hub.tryList("r/**?_complete=1")),
+	} {
+		expectError(t, err, client.ErrDenied, "access control")
+	}
+	outside.expectOwn("r/**", "r/open/k=v", "r/secret/forged=v")
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/varve-io/varve/internal/binenc"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/internal/receipt"
+	"github.com/varve-io/varve/netcore"
 )
 
 // A coordinator sends a replica a request as the payload of a query on
@@ -105,6 +106,9 @@ type response struct {
 	overrides []backends.Event
 	// horizons.Expiry includes what the time to live has expired by now.
 	horizons backends.Horizons
+
+	// from is the link that brought it, or nil for a replica on this node.
+	from *netcore.Origin
 }
 
 // responseWriter encodes a response as it is read, since events are borrowed.

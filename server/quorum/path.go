@@ -72,10 +72,23 @@ func (c *Coordinator) call(m *member, encoded []byte, faces []uint64, deadline t
 		}
 		return decodeResponse(payload)
 	}
-	for reply, err := range c.session.Get(c.ctx, m.key, netcore.WithPayload(encoded),
+	var withheld atomic.Bool
+	trusts := func(to *netcore.Origin) bool {
+		trusted := c.mayBeAsked(to, encoded)
+		withheld.Store(!trusted)
+		return trusted
+	}
+	for reply, err := range c.session.Get(c.ctx, m.key, netcore.WithPayload(encoded), netcore.WithTrust(trusts),
 		netcore.WithConsolidation(netcore.ConsolidateNone), netcore.WithTimeout(max(time.Until(deadline), time.Millisecond))) {
 		if err == nil {
-			return decodeResponse(reply.Payload)
+			r, err := decodeResponse(reply.Payload)
+			if err == nil {
+				r.from = reply.From
+			}
+			return r, err
+		}
+		if withheld.Load() {
+			return nil, errUntrusted
 		}
 		if refusal, ok := errors.AsType[*netcore.ReplyError](err); ok {
 			return nil, cmp.Or(fault.Parse(refusal.Payload), fault.Unavailable.Errorf("%w", err))

@@ -193,6 +193,9 @@ func (g *gathering) start(m *member) {
 		} else {
 			outcome.response, outcome.err = g.c.call(m, encoded, g.faces, g.deadline)
 		}
+		if outcome.err == nil {
+			outcome.err = g.c.checkAnswer(outcome.response, g.need > 1)
+		}
 		if outcome.err == nil && g.check != nil {
 			outcome.err = g.check(outcome.response)
 		}

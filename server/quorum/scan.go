@@ -43,7 +43,7 @@ func (c *Coordinator) scan(q *netcore.Query, options *selector.Options, s share)
 	m.horizons = m.page.horizons
 	var sample netcore.Sample
 	return query.Run(source{snapshot, m}, query.Query{
-		KeyExpr: q.Key, Options: *options, Abandoned: m.abandoned,
+		KeyExpr: q.Key, Options: *options, Visible: q.MayReply, Abandoned: m.abandoned,
 		Emit: func(e *backends.Event) error {
 			sample = storage.SampleOf(e)
 			return q.Reply(&sample)

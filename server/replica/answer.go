@@ -66,7 +66,7 @@ func (a *answers) close() {
 func (r *Replica) serve(q *netcore.Query, bytes int, answer func(q *netcore.Query) error) {
 	bytes += len(q.Payload) + len(q.Attachment)
 	switch {
-	case !q.From.MayRead(r.session.FullKey(r.storage.Config().KeyExpr)):
+	case !r.mayRead(q.From):
 		refuse(q, errDenied)
 	case !r.answers.enter(bytes):
 		refuse(q, errBusy)

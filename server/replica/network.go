@@ -89,6 +89,10 @@ func (r *Replica) mayWrite(from *netcore.Origin) bool {
 	return from.MayPut(keyExpr, 0) && from.MayDelete(keyExpr)
 }
 
+func (r *Replica) mayRead(to *netcore.Origin) bool {
+	return to.MayRead(r.session.FullKey(r.storage.Config().KeyExpr))
+}
+
 func (r *Replica) receive(sample *netcore.Sample) {
 	if sample.Kind != netcore.Put || r.inbox.full() != nil || !r.mayWrite(sample.From) {
 		return

@@ -167,7 +167,7 @@ func (v *verifier) examine(suspect *alignment.Suspect, peers []alignment.PeerSta
 			finding.Differ = append(finding.Differ, p.Node)
 		}
 		if v.repair {
-			if _, err := v.query(repairKey(p.Replica), append(binenc.AppendBytes(nil, e.Key), best...)); err != nil {
+			if _, err := v.query(repairKey(p.Replica), append(binenc.AppendBytes(nil, e.Key), best...), v.mayRead); err != nil {
 				return err
 			}
 		}
@@ -209,13 +209,13 @@ func (v *verifier) ask(key string, query alignment.Message) (reply alignment.Mes
 	if _, own := v.engine.Keys(); key == own {
 		return v.engine.AnswerNative(query)
 	}
-	reply.Payload, err = v.query(key, query.Payload)
+	reply.Payload, err = v.query(key, query.Payload, v.mayWrite) // its answers decide a repair
 	return reply, err
 }
 
-func (v *verifier) query(key string, payload []byte) ([]byte, error) {
+func (v *verifier) query(key string, payload []byte, trusts func(*netcore.Origin) bool) ([]byte, error) {
 	options := getOptions(alignment.Request{Message: alignment.Message{Payload: payload}, Timeout: verifyTimeout, Bulk: true})
-	for reply, err := range v.session.Get(v.ctx, key, append(options, netcore.WithLocality(netcore.Anywhere))...) {
+	for reply, err := range v.session.Get(v.ctx, key, append(options, netcore.WithLocality(netcore.Anywhere), netcore.WithTrust(trusts))...) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}

@@ -31,6 +31,8 @@ type call struct {
 	w http.ResponseWriter
 	r *http.Request
 	*caller
+	// unconsolidated says that replies are sent on as they come, so their link waits.
+	unconsolidated bool
 }
 
 // target returns the request's key expression and its Zenoh parameters.

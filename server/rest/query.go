@@ -22,7 +22,8 @@ const (
 	// it cannot block.
 	smallResponse = 2 << 10
 	// linkStall replaces clientStall while a link to another node waits too.
-	linkStall = 5 * time.Second
+	// It is less than that node waits before it drops what else it has to send.
+	linkStall = 3 * time.Second
 )
 
 // read serves GET and POST.
@@ -42,6 +43,7 @@ func (c *call) read() error {
 		return fault.Invalid.Errorf("GET never writes: use PUT or DELETE in place of _op")
 	}
 	options, err := c.options(parameters)
+	c.unconsolidated = options.ManyPerKey()
 	switch {
 	case err != nil:
 		return err
@@ -127,7 +129,7 @@ func (a *answer) add(reply *netcore.Reply, err error) bool {
 	}
 	if len(a.buffer) >= flushAt {
 		stall := clientStall
-		if sample.From != nil && !sample.From.Local {
+		if sample.From != nil && a.unconsolidated {
 			stall = linkStall
 		}
 		a.start()

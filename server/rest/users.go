@@ -45,12 +45,17 @@ func (h *Handler) authenticate(w http.ResponseWriter, r *http.Request) (user str
 // MayRead returns the test of which keys the user of a request may get. It is for
 // Pages, which see only requests whose password was right.
 func (h *Handler) MayRead(r *http.Request) func(key string) bool {
+	session := h.Session(r)
+	return func(key string) bool { return session.Origin().MayRead(session.FullKey(key)) }
+}
+
+// Session returns the one that acts for the user of a request. It too is for Pages.
+func (h *Handler) Session(r *http.Request) *netcore.Session {
 	var user string
 	if h.Users != nil {
 		user, _, _ = r.BasicAuth()
 	}
-	session := h.callerFor(user, r).session
-	return func(key string) bool { return session.Origin().MayRead(session.FullKey(key)) }
+	return h.callerFor(user, r).session
 }
 
 func (h *Handler) callerFor(user string, r *http.Request) *caller {

@@ -3,6 +3,7 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/backends/spool"
@@ -44,4 +45,23 @@ type Storage struct {
 	Replicated  bool            `json:"replicated"`
 	Replication *replica.Status `json:"replication,omitempty"`
 	Spool       *spool.Status   `json:"spool,omitempty"`
+}
+
+// WithholdErrors leaves of each error only the fact that there was one.
+func (s *Storage) WithholdErrors() {
+	withhold := func(text *string) {
+		if *text != "" {
+			*text = "withheld by access control"
+		}
+	}
+	if withhold(&s.LastError); s.Spool != nil {
+		withhold(&s.Spool.Error)
+	}
+	if r := s.Replication; r != nil {
+		withhold(&r.LastError)
+		r.Peers = slices.Clone(r.Peers) // the replica shares them among its readers
+		for i := range r.Peers {
+			withhold(&r.Peers[i].LastError)
+		}
+	}
 }

@@ -79,7 +79,7 @@ func (s *Storage) replay(q *netcore.Query) error {
 			return err
 		}
 		return query.Run(snapshot, query.Query{
-			KeyExpr: request.KeyExpr, Now: now, Abandoned: s.abandoned(q),
+			KeyExpr: request.KeyExpr, Now: now, Visible: q.MayReply, Abandoned: s.abandoned(q),
 			Options: selector.Options{HasTime: true, Time: request.Span, Deletes: true, Last: request.Max},
 			Emit: func(e *backends.Event) error {
 				if !request.Selects(netcore.Source(e.Source), e.Timestamp) {

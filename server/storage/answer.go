@@ -151,7 +151,7 @@ func (s *Storage) scan(q *netcore.Query) error {
 	var sample netcore.Sample
 	return s.Read(func(snapshot *ledger.Snapshot) error {
 		return query.Run(snapshot, query.Query{
-			KeyExpr: q.Key, Options: options, Now: now,
+			KeyExpr: q.Key, Options: options, Now: now, Visible: q.MayReply,
 			Emit: func(e *backends.Event) error {
 				if s.closing.Err() != nil {
 					return errClosing

@@ -31,6 +31,9 @@ type Query struct {
 	selector.Options
 	// Now is the time against which values expire.
 	Now hlc.Time
+	// Visible, if set, says which keys exist for the asker. The others must not
+	// fill its page or cause its error, which would tell of their values.
+	Visible func(key string) bool
 	// Emit takes each reply, in key order and then oldest first. The event is
 	// borrowed. An error ends the query.
 	Emit func(*backends.Event) error
@@ -100,7 +103,7 @@ func (x *execution) runKey(record *backends.Event) (err error) {
 	if x.After == "" || x.After == record.Key {
 		x.resume = x.AfterTime
 	}
-	if x.After == record.Key && x.AfterTime.IsZero() || record.Origin().Time < x.expiry {
+	if x.After == record.Key && x.AfterTime.IsZero() || record.Origin().Time < x.expiry || x.Visible != nil && !x.Visible(record.Key) {
 		return x.count()
 	}
 	switch {
