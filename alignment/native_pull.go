@@ -317,10 +317,10 @@ func (p *nativePull) finish(q *query, took time.Duration) error {
 
 func (p *nativePull) held() int { return p.heldBytes }
 
-func (p *nativePull) merge() (int, error) {
+func (p *nativePull) merge(from hlc.Time) (int, error) {
 	records := p.records
 	p.records, p.heldBytes = nil, 0
-	changed, err := p.store.MergeRecords(records)
+	changed, err := p.store.MergeRecords(records, from)
 	// The other replica is behind this one: look at its events before their values.
 	if len(records) >= p.limits.Leaf && changed == 0 {
 		p.inline = 0

@@ -19,8 +19,8 @@ type dialect interface {
 	finish(q *query, took time.Duration) error
 	// held returns how many bytes of events wait for merge.
 	held() int
-	// merge hands those events to the Store.
-	merge() (changed int, err error)
+	// merge hands those events to the Store, which takes none from before a time.
+	merge(from hlc.Time) (changed int, err error)
 	// expected estimates how many events the pull will take; zero if unknown.
 	expected() uint64
 }
@@ -115,7 +115,7 @@ func (e *Engine) find(id RequestID) (*peer, *query) {
 func (e *Engine) drive(now time.Time, p *peer) {
 	err := e.ask(now, p)
 	for err == nil && p.pull.held() > 0 {
-		if err = e.merge(p.pull); err == nil {
+		if err = e.merge(p, p.pull); err == nil {
 			err = e.ask(now, p)
 		}
 	}
@@ -124,8 +124,15 @@ func (e *Engine) drive(now time.Time, p *peer) {
 	}
 }
 
-func (e *Engine) merge(pull *pull) error {
-	changed, err := pull.merge()
+// merge takes events from before the group's horizon only from the group. A
+// newcomer needs those, so its Store cannot refuse them yet, and it lacks the
+// tombstones that would overrule anybody else's.
+func (e *Engine) merge(p *peer, pull *pull) error {
+	var from hlc.Time
+	if p.zenohd || p.heard.roster.Stale || p.heard.roster.Group != e.roster.Group {
+		from = e.roster.Collected &^ fraction
+	}
+	changed, err := pull.merge(from)
 	pull.taken += uint64(changed)
 	e.counters.EventsTaken += uint64(changed)
 	return err
@@ -162,7 +169,7 @@ func (e *Engine) endPull(now time.Time, p *peer, err error) {
 		e.network.Cancel(q.id)
 	}
 	if ended.held() > 0 {
-		err = errors.Join(err, e.merge(ended))
+		err = errors.Join(err, e.merge(p, ended))
 	}
 	p.pull = nil
 	if ended.taken > 0 {

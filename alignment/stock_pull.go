@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/varve-io/varve/hlc"
 )
 
 // stockPull takes what a zenohd holds. zenohd splits no reply, so memory is
@@ -209,10 +211,10 @@ func (p *stockPull) finish(q *query, _ time.Duration) error {
 
 func (p *stockPull) held() int { return p.heldBytes }
 
-func (p *stockPull) merge() (int, error) {
+func (p *stockPull) merge(from hlc.Time) (int, error) {
 	states := p.states
 	p.states, p.heldBytes = nil, 0
-	return p.store.MergeStates(states)
+	return p.store.MergeStates(states, from)
 }
 
 func (p *stockPull) expected() uint64 { return 0 }

@@ -15,9 +15,10 @@ type Store interface {
 	Refresh()
 
 	// MergeStates and MergeRecords return once the events are on disk, with
-	// the number that changed anything.
-	MergeStates([]State) (int, error)
-	MergeRecords([]Record) (int, error)
+	// the number that changed anything. They leave out the events whose own
+	// time, before any wildcard rewrote them, is earlier than from.
+	MergeStates(states []State, from hlc.Time) (int, error)
+	MergeRecords(records []Record, from hlc.Time) (int, error)
 
 	// LoadRoster returns what SaveRoster was given last, if anything.
 	LoadRoster() ([]byte, error)

@@ -365,12 +365,12 @@ type dropsLoneTombstones struct {
 	n *node
 }
 
-func (s dropsLoneTombstones) MergeRecords(records []alignment.Record) (int, error) {
+func (s dropsLoneTombstones) MergeRecords(records []alignment.Record, from hlc.Time) (int, error) {
 	return s.Store.MergeRecords(slices.DeleteFunc(records, func(r alignment.Record) bool {
 		var e backends.Event
 		check(decodeRecord(&e, &r))
 		return e.Kind != backends.Put && !e.IsWildcard() && must(s.n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil
-	}))
+	}), from)
 }
 
 // collectsEarly drops tombstones by age alone.

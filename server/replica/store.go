@@ -39,33 +39,33 @@ func (s *store) Snapshot() (alignment.Snapshot, error) {
 
 func (s *store) Refresh() { s.index.epoch.Add(1) }
 
-func (s *store) MergeStates(states []alignment.State) (int, error) {
+func (s *store) MergeStates(states []alignment.State, from hlc.Time) (int, error) {
 	events := make([]backends.Event, len(states))
 	for i := range states {
 		events[i] = eventOfState(&states[i])
 	}
-	return s.merge(events)
+	return s.merge(events, from)
 }
 
-func (s *store) MergeRecords(records []alignment.Record) (int, error) {
+func (s *store) MergeRecords(records []alignment.Record, from hlc.Time) (int, error) {
 	events := make([]backends.Event, len(records))
 	for i := range records {
 		if err := decodeRecord(&events[i], &records[i]); err != nil {
 			return 0, err
 		}
 	}
-	return s.merge(events)
+	return s.merge(events, from)
 }
 
 // merge leaves out what this storage can never hold, such as a value beyond its
 // volume's limit. That then shows as an unsettled difference.
-func (s *store) merge(events []backends.Event) (int, error) {
+func (s *store) merge(events []backends.Event, from hlc.Time) (int, error) {
 	admitted, newest := events[:0], hlc.Timestamp{}
 	for i := range events {
 		switch err := s.admit(&events[i]); {
 		case errors.Is(err, backends.ErrFull), errors.Is(err, backends.ErrUnavailable):
 			return 0, err
-		case err == nil:
+		case err == nil && events[i].Origin().Time >= from:
 			if newest.Before(events[i].Timestamp) {
 				newest = events[i].Timestamp
 			}
