@@ -2,6 +2,7 @@ package alignment
 
 import (
 	"encoding/binary"
+	"iter"
 	"math/bits"
 	"slices"
 
@@ -26,7 +27,9 @@ func answerRanges(data Snapshot, limits Limits, request *rangeRequest) ([]byte, 
 	case opFetch, opAudit:
 		return answerFetch(data, request)
 	case opCopy:
-		return answerCopy(data, request)
+		return answerCopy(data.Copy(request.after), request)
+	case opBaselines:
+		return answerCopy(data.Baselines(request.asks[0].From.Time, request.after), request)
 	}
 	var parts []summarized
 	for _, ask := range request.asks {
@@ -141,9 +144,9 @@ func answerFetch(data Snapshot, request *rangeRequest) ([]byte, error) {
 	return encodePage(len(request.asks), Position{}, records), nil
 }
 
-func answerCopy(data Snapshot, request *rangeRequest) ([]byte, error) {
+func answerCopy(all iter.Seq2[*Record, error], request *rangeRequest) ([]byte, error) {
 	records := make([]byte, 0, request.budget+request.budget/8)
-	for record, err := range data.Copy(request.after) {
+	for record, err := range all {
 		if err != nil {
 			return nil, err
 		}

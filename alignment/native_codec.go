@@ -17,7 +17,7 @@ import (
 //
 //	version, op      one byte each
 //	budget, inline   uvarints, for opFetch
-//	after            bytes, for opCopy
+//	after            bytes, for opCopy and opBaselines
 //	asks             to the end: range, uvarint count, uvarint n, n hashes
 //
 // and has one reply, whose payload depends on the op.
@@ -36,6 +36,8 @@ const (
 	opAudit
 	// opCopy's reply is a page of current events in key order; empty at the end.
 	opCopy
+	// opBaselines is opCopy for the events in force when its one ask begins.
+	opBaselines
 )
 
 const (
@@ -99,7 +101,7 @@ func decodeRangeRequest(b []byte) (*rangeRequest, error) {
 		}
 		r.asks = append(r.asks, ask)
 	}
-	if in.Failed || len(in.Rest) > 0 || r.op > opCopy {
+	if in.Failed || len(in.Rest) > 0 || r.op > opBaselines || r.op == opBaselines && len(r.asks) != 1 {
 		return nil, errMalformed
 	}
 	return r, nil
@@ -175,7 +177,7 @@ func readSummarized(in *binenc.Reader) (list []summarized) {
 	return list
 }
 
-// page is the reply to opFetch, opAudit and opCopy:
+// page is the reply to opFetch and the ops after it:
 //
 //	done        uvarint
 //	resume      a bound

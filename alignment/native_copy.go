@@ -1,6 +1,10 @@
 package alignment
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/varve-io/varve/hlc"
+)
 
 // copying is the first stage of a pull by a replica that has next to nothing.
 // Current events are read and written in key order, which costs both stores a
@@ -35,20 +39,51 @@ func (p *nativePull) nextCopy() *query {
 }
 
 func (p *nativePull) absorbCopy(request rangeRequest, payload []byte) error {
-	page, err := decodePage(payload, nil)
+	last, err := p.holdKeys(request, payload)
 	if err != nil {
 		return err
 	}
 	c := &p.copying
-	if c.waiting = false; len(page.records) == 0 {
-		c.active, c.done, *c.resume = false, true, ""
+	c.waiting, c.active, c.done = false, last != "", last == ""
+	c.after, *c.resume = last, last
+	return nil
+}
+
+// holdKeys takes a page in key order, and returns its last key, if it has any.
+func (p *nativePull) holdKeys(request rangeRequest, payload []byte) (last string, err error) {
+	page, err := decodePage(payload, nil)
+	if err != nil || len(page.records) == 0 {
+		return "", err
+	}
+	if last = page.records[len(page.records)-1].Key; last <= request.after {
+		return "", errMalformed
+	}
+	return strings.Clone(last), p.hold(page.records, allValues)
+}
+
+// baselines is the last stage of a pull by a replica that has not been in step
+// since the history horizon. The event that a key had at the horizon is in
+// neither set, yet it is the key's state until the next one.
+type baselines struct {
+	// at is the horizon, or zero if there is nothing to ask for.
+	at    hlc.Time
+	after string
+}
+
+// nextBaselines waits for all else to be merged, so that none shows as current.
+func (p *nativePull) nextBaselines() *query {
+	b := &p.baselines
+	if b.at == 0 || p.asked > 0 || p.heldBytes > 0 {
 		return nil
 	}
-	last := page.records[len(page.records)-1].Key
-	if last <= request.after {
-		return errMalformed
+	asks := []rangeAsk{{Range: TimeRange(History, b.at, hlc.MaxTime)}}
+	return p.query(rangeRequest{op: opBaselines, budget: p.budget, after: b.after, asks: asks})
+}
+
+func (p *nativePull) absorbBaselines(request rangeRequest, payload []byte) (err error) {
+	b := &p.baselines
+	if b.after, err = p.holdKeys(request, payload); b.after == "" {
+		b.at = 0
 	}
-	c.after = strings.Clone(last)
-	*c.resume = c.after
-	return p.hold(page.records, allValues)
+	return err
 }

@@ -76,7 +76,8 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 	}
 	moving := prints[0] != p.compared[0] && prints[1] != p.compared[1]
 	p.compared = prints
-	if equal {
+	missed := e.missedHorizon(p, ranges)
+	if equal && missed == 0 {
 		e.agree(now, p)
 		p.thorough, p.deferred = false, time.Time{}
 		e.roster.Pulled(p.heard.roster, p.heard.sent, hlc.FromTime(now))
@@ -104,8 +105,17 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 		spare = 0
 	}
 	dialect := e.newNativePull(ranges, spare)
-	next.dialect, dialect.live = dialect, next.live
+	next.dialect, dialect.live, dialect.baselines.at = dialect, next.live, missed
 	return next, nil
+}
+
+// missedHorizon returns the horizon of the shared history if this replica may
+// lack the other's events from just before it, and otherwise zero.
+func (e *Engine) missedHorizon(p *peer, shared []Range) hlc.Time {
+	if len(shared) <= int(History) || e.cfg.ReadOnly || e.roster.Find(p.id).Pulled >= shared[History].From.Time {
+		return 0
+	}
+	return shared[History].From.Time
 }
 
 // sharedRanges returns what both replicas keep of each set.

@@ -30,8 +30,9 @@ type nativePull struct {
 	store  Store
 
 	// start lists the ranges of the first query, until that is sent.
-	start   []rangeAsk
-	copying copying
+	start     []rangeAsk
+	copying   copying
+	baselines baselines
 	// spare is the time before which crowded seconds are left for a later pull,
 	// and spared says that one was.
 	spare  hlc.Time
@@ -47,8 +48,8 @@ type nativePull struct {
 	fetches, exact []task
 	// depths holds the depth of each split in flight.
 	depths map[*query]int
-	// busy counts the queries in flight for the set Current.
-	busy int
+	// asked counts the queries in flight, and busy those for the set Current.
+	asked, busy int
 
 	// differed says that the first comparison found a difference.
 	differed bool
@@ -107,7 +108,7 @@ func (p *nativePull) next(data Snapshot) (*query, error) {
 			return p.nextCopy(), nil
 		}
 		if !p.canCompare() {
-			return nil, nil
+			return p.nextBaselines(), nil
 		}
 		if q, err := p.nextSplit(data); q != nil || err != nil {
 			return q, err
@@ -229,7 +230,7 @@ func (p *nativePull) inlineFor(t task) int {
 }
 
 func (p *nativePull) query(request rangeRequest) *query {
-	if request.current() {
+	if p.asked++; request.current() {
 		p.busy++
 	}
 	return &query{Message: Message{Payload: request.append(nil)}, ranges: request, bulk: request.paged()}
@@ -243,6 +244,8 @@ func (p *nativePull) absorb(q *query, reply Message) error {
 		return p.absorbPage(q.ranges, reply.Payload)
 	case q.ranges.op == opCopy:
 		return p.absorbCopy(q.ranges, reply.Payload)
+	case q.ranges.op == opBaselines:
+		return p.absorbBaselines(q.ranges, reply.Payload)
 	}
 	in := binenc.Reader{Rest: reply.Payload}
 	parts := readSummarized(&in)
@@ -297,7 +300,7 @@ func (p *nativePull) hold(records []Record, inline int) error {
 
 func (p *nativePull) finish(q *query, took time.Duration) error {
 	delete(p.depths, q)
-	if q.ranges.current() {
+	if p.asked--; q.ranges.current() {
 		p.busy--
 	}
 	if p.quickest == 0 || took < p.quickest {

@@ -58,6 +58,9 @@ type Snapshot interface {
 	// Copy yields the whole Current event of each key after one, in key order.
 	// It leaves out the wildcard events.
 	Copy(after string) iter.Seq2[*Record, error]
+	// Baselines is Copy for the keys that have changed since a time. It yields
+	// the event of each that was in force just before it, unless a wildcard was.
+	Baselines(at hlc.Time, after string) iter.Seq2[*Record, error]
 
 	// WantsState and WantsRecord report whether merging would change anything.
 	// They look at no value. What the storage cannot hold is not wanted.

@@ -66,8 +66,11 @@ func (s *script) do(command string, words []string) string {
 		var skew time.Duration
 		for _, setting := range words {
 			name, value, _ := strings.Cut(setting, "=")
-			*map[string]*time.Duration{"tombstones": &config.TombstoneAge, "skew": &skew, "interval": &config.Replication.Interval}[name] = must(time.ParseDuration(value))
+			*map[string]*time.Duration{
+				"tombstones": &config.TombstoneAge, "retention": &config.MaxAge, "skew": &skew, "interval": &config.Replication.Interval,
+			}[name] = must(time.ParseDuration(value))
 		}
+		config.History = config.MaxAge > 0
 		n := s.add(config)
 		n.side, n.skew = len(s.nodes), skew
 		n.start()
@@ -119,6 +122,13 @@ func (s *script) doOn(n *node, command string, words []string) string {
 		}
 	case "values":
 		return strings.Join(n.values(), " ")
+	case "was": // KEY AGE: the value that it had then
+		snapshot := must(n.ledger.Snapshot())
+		defer snapshot.Close()
+		record := must(n.ledger.Get(words[0], backends.Values, new(backends.Scratch)))
+		if e := must(snapshot.At(record, hlc.FromTime(simStart.Add(-must(time.ParseDuration(words[1])))))); e != nil {
+			return string(e.Payload)
+		}
 	case "keys":
 		return strconv.Itoa(len(n.values()))
 	case "tombstones":

@@ -208,6 +208,28 @@ func (s *snapshot) Copy(after string) iter.Seq2[*alignment.Record, error] {
 	}
 }
 
+func (s *snapshot) Baselines(at hlc.Time, after string) iter.Seq2[*alignment.Record, error] {
+	return func(yield func(*alignment.Record, error) bool) {
+		var record alignment.Record
+		for current, err := range s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Heads) {
+			var e *backends.Event
+			if err == nil && at > 0 && current.Timestamp.Time >= at {
+				e, err = s.data.At(current, at-1)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if e == nil || !e.Base.IsZero() {
+				continue
+			}
+			if record.Key, record.Body = current.Key, e.Append(record.Body[:0], hlc.Timestamp{}); !yield(&record, nil) {
+				return
+			}
+		}
+	}
+}
+
 // eventAt reads the event that an index listed, or nil if it has since gone.
 func (s *snapshot) eventAt(set alignment.Set, at *alignment.Record) (*backends.Event, error) {
 	listed := func(e *backends.Event) bool { return ledgerSet(set).Fingerprint(e) == at.Position.Hash }
