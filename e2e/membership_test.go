@@ -106,6 +106,24 @@ func TestTombstonesWaitForEveryReplicaAndAForgottenOneRevivesNothing(t *testing.
 	}
 }
 
+func TestRecentBackupRejoinsAGroupThatDropsTombstones(t *testing.T) {
+	t.Parallel()
+	settings := replicaOf(quickRounds, testkit.Config{"tombstones/max_age": "3s"})
+	hub, a, _, c := threeReplicas(t, settings)
+	succeeds(t, a.CLI("put", "r/kept", "v", "--acks", "3"))
+	succeeds(t, a.CLI("delete", "r/k", "--acks", "3"))
+	awaitStatus(t, a, "rid of the tombstone", func(s status.Storage) bool { return s.Tombstones == 0 })
+	c.Stop() // which holds collection up, so the backup stays recent
+	file := filepath.Join(t.TempDir(), "backup")
+	succeeds(t, a.CLI("backup", file))
+
+	restored := testkit.NewVarve(t, settings, testkit.Connect(hub.Endpoint))
+	succeeds(t, a.CLI("restore", file, "--data", restored.Data))
+	restored.Start()
+	awaitStatus(t, restored, "a member", func(s status.Storage) bool { return s.Replication.Standing == membership.Member })
+	holdsSoon(t, restored, "r/**", "r/kept=v")
+}
+
 func TestReplicaInMemoryRejoinsAfterEachRestart(t *testing.T) {
 	t.Parallel()
 	inMemory := replicaOf(testkit.Config{"volume": "memory"})

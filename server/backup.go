@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/backup"
 	"github.com/varve-io/varve/server/datadir"
+	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -95,6 +96,13 @@ func (s *Server) writeBackup(ctx context.Context, w io.Writer, admit func(key st
 		}
 		r := storages[len(readers)]
 		defer context.AfterFunc(r.Closing(), func() { cancel(fmt.Errorf("storage %s is closing", r.settings.Name)) })()
+		var heritage []byte
+		if err := r.Read(func(*ledger.Snapshot) (err error) {
+			heritage, err = replica.Heritage(r.Ledger())
+			return err
+		}); err != nil {
+			return err
+		}
 		return r.Read(func(snapshot *ledger.Snapshot) error {
 			totals, err := snapshot.Totals()
 			if err != nil {
@@ -104,6 +112,7 @@ func (s *Server) writeBackup(ctx context.Context, w io.Writer, admit func(key st
 			manifest.Storages = append(manifest.Storages, backup.Storage{
 				Config: r.settings.Config, Backend: volume.Backend, Events: totals.Values + totals.Tombstones + totals.HistoryEvents,
 				InDataDir: volume.Settings == nil && volume.Dir == datadir.StoragePath(s.config.Load().DataDir, r.settings.Name),
+				Heritage:  heritage,
 			})
 			readers = append(readers, snapshot.View)
 			return next()

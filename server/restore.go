@@ -13,7 +13,9 @@ import (
 	"github.com/varve-io/varve/server/backup"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/datadir"
+	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/storage"
+	"github.com/varve-io/varve/server/storage/ledger"
 )
 
 // RestoreTargets says where Restore puts each storage of a backup: where cfg
@@ -88,12 +90,13 @@ func Restore(ctx context.Context, dataDir string, targets []config.Storage, from
 		return err
 	}
 	// Opening a storage builds its index, which spares the first start that wait.
-	for _, target := range targets {
+	for i, target := range targets {
 		store := stores[0]
 		stores = stores[1:]
 		opened, err := storage.Open(target.Config, store, hlc.NewClock(dir.ID(), hlc.Options{}), log)
 		if err == nil {
-			err = opened.Close()
+			err = opened.Do(ctx, func(l *ledger.Ledger) error { return replica.Inherit(l, from.Manifest.Storages[i].Heritage) })
+			err = errors.Join(err, opened.Close())
 		}
 		if err != nil {
 			return fmt.Errorf("storage %s: %w", target.Name, err)

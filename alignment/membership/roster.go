@@ -101,7 +101,9 @@ func Open(self Entry, stored []byte, collected hlc.Time) (*Roster, error) {
 		return nil, err
 	}
 	if old.Self.Replica != self.Replica {
-		r.heritage, r.informed = old.Group, old.informed
+		if !old.Stale {
+			r.heritage, r.informed = old.Group, old.informed
+		}
 		return r, nil
 	}
 	self.Born, self.Group, self.Floor, self.Forgotten = old.Self.Born, old.Self.Group, old.Self.Floor, old.Self.Forgotten

@@ -83,3 +83,12 @@ func TestRosterSurvivesItsEncodingAndRefusesOthers(t *testing.T) {
 		t.Error("a newer format decodes")
 	}
 }
+
+func TestBackupOfAStaleReplicaIsStale(t *testing.T) {
+	backup, group := groupOf(1), groupOf(3)
+	backup.Stale, backup.informed, group.Collected = true, now, now-50*hlc.Second
+	r := newcomer(t, backup.Append(nil), 0)
+	if r.Hear(group, now, true); r.Standing(&r.Self) != Stale {
+		t.Errorf("it is %s", r.Standing(&r.Self))
+	}
+}

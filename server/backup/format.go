@@ -10,8 +10,7 @@
 //	H  an event of the last record's history, without its key, relative to the H before
 //	E  the SHA-256 of all frames before it; last
 //
-// It holds no fingerprint and no replica id, so a restored storage rebuilds the
-// first and draws the second anew.
+// A restored storage rebuilds its fingerprints, and draws a new replica id.
 package backup
 
 import (
@@ -56,6 +55,8 @@ type Storage struct {
 	InDataDir bool `json:"in_data_dir"`
 	// Events is about how many it has, for a progress bar.
 	Events int64 `json:"events"`
+	// Heritage is what its replica knew of its group, if it had one.
+	Heritage []byte `json:"heritage,omitempty"`
 }
 
 // Events returns about how many events the backup has.

@@ -12,6 +12,14 @@ import (
 // rosterState names the ledger's entry for the list of replicas.
 const rosterState = "replicas"
 
+// Heritage returns what a backup keeps of a replica's place in its group. Take
+// it before the data, since it says which tombstones that has.
+func Heritage(l *ledger.Ledger) ([]byte, error) { return l.State(rosterState) }
+
+// Inherit gives a restored ledger its Heritage. Without it a group that drops
+// tombstones could not tell the backup from a stranger's old data.
+func Inherit(l *ledger.Ledger, heritage []byte) error { return l.SetState(rosterState, heritage) }
+
 // store is a ledger as alignment sees it.
 type store struct {
 	ledger *ledger.Ledger
