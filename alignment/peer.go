@@ -105,6 +105,9 @@ func (e *Engine) findPeer(id hlc.ID) *peer {
 
 // peer finds or adds a peer. It returns nil if there are too many.
 func (e *Engine) peer(id hlc.ID, zenohd bool) *peer {
+	if len(e.peers) == membership.MaxEntries {
+		e.peers = slices.DeleteFunc(e.peers, func(p *peer) bool { return !p.reachable && !p.token && p.id != id })
+	}
 	if p := e.findPeer(id); p != nil || len(e.peers) == membership.MaxEntries {
 		if p != nil && p.zenohd != zenohd {
 			return nil

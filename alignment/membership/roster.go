@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// MaxEntries bounds a roster. Replicas beyond it are not remembered.
+	// MaxEntries bounds a roster.
 	MaxEntries = 1024
 	// volatileMemory is how long a silent replica is remembered if it may have
 	// vanished with its process, as one in memory or a zenohd does.
@@ -125,6 +125,9 @@ func (r *Roster) Find(replica hlc.ID) *Entry {
 // Meet records that a replica was heard just now, and returns its entry, or
 // nil if the roster is full.
 func (r *Roster) Meet(e Entry, now hlc.Time) *Entry {
+	if len(r.Others) == MaxEntries && r.Find(e.Replica) == nil {
+		r.makeRoom()
+	}
 	known := r.merge(e, now)
 	if known != nil {
 		r.changed = r.changed || known.Node != e.Node
@@ -132,6 +135,17 @@ func (r *Roster) Meet(e Entry, now hlc.Time) *Entry {
 		known.Seen, known.Reachable = now, true
 	}
 	return known
+}
+
+// makeRoom drops the first replica whose data is gone. A node that restarts with
+// a new id, as zenohd does, leaves one behind each time.
+func (r *Roster) makeRoom() {
+	for i := range r.Others {
+		if e := &r.Others[i]; !e.Reachable && !e.Forgotten && (!e.Durable || r.replaced(e)) {
+			r.Others = slices.Delete(r.Others, i, i+1)
+			return
+		}
+	}
 }
 
 func (r *Roster) merge(e Entry, now hlc.Time) *Entry {

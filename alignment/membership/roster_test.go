@@ -92,3 +92,18 @@ func TestBackupOfAStaleReplicaIsStale(t *testing.T) {
 		t.Errorf("it is %s", r.Standing(&r.Self))
 	}
 }
+
+func TestRestartsWithNewIDsCrowdNobodyOut(t *testing.T) {
+	r := groupOf(2)
+	for n := range MaxEntries + 5 {
+		id := hlc.ID{byte(n), byte(n >> 8), 1}
+		zenohd := r.Meet(Entry{Replica: id, Node: id, Zenohd: true}, now)
+		if zenohd == nil {
+			t.Fatalf("start %d is not met", n)
+		}
+		zenohd.Reachable = false
+	}
+	if r.Meet(entry(3), now) == nil || r.Find(hlc.ID{2}) == nil || len(r.Others) != MaxEntries {
+		t.Errorf("the roster has %d entries, and lacks a durable replica", len(r.Others))
+	}
+}
