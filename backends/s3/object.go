@@ -83,7 +83,9 @@ func (b *bucket) Stat(ctx context.Context, name string) (objects.Object, error) 
 	ctx, cancel := spool.Deadline(ctx, 0)
 	defer cancel()
 	o, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &name})
-	if err != nil {
+	if errorCode(err) == bareNotFound {
+		return objects.Object{}, objects.ErrNotFound
+	} else if err != nil {
 		return objects.Object{}, classify(err)
 	}
 	return describe(name, o.ETag, o.ContentLength, o.LastModified, o.Metadata, o.ContentEncoding, o.ContentType), nil

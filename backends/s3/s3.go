@@ -146,6 +146,10 @@ func statusOf(err error) int {
 	return 0
 }
 
+// bareNotFound is the code of a 404 that is not in S3's words: the answer to a
+// HEAD, which has no body, or that of a gateway whose server is down.
+const bareNotFound = "NotFound"
+
 // classify gives an error the contract's name. Of the server's answer it keeps
 // only the code, since the text may quote the request and its access key.
 func classify(err error) error {
@@ -153,11 +157,11 @@ func classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case code == "NoSuchKey" || code == "NotFound":
+	case code == "NoSuchKey":
 		return objects.ErrNotFound
 	case code == "":
 		return fmt.Errorf("%w: %w", backends.ErrUnavailable, err)
-	case status >= 500 || status == http.StatusTooManyRequests || code == "RequestTimeout":
+	case status >= 500 || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == bareNotFound:
 		return fmt.Errorf("%w: the server answers %d %s", backends.ErrUnavailable, status, code)
 	}
 	return fmt.Errorf("the server answers %d %s", status, code)

@@ -1,8 +1,11 @@
 package s3_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -73,6 +76,19 @@ func TestS3(t *testing.T) {
 		"a wrong secret is named, unseen": testWrongSecret,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newBucket(t, server)) })
+	}
+}
+
+func TestAGatewaysNotFoundIsAnOutage(t *testing.T) {
+	gateway := httptest.NewServer(http.NotFoundHandler())
+	defer gateway.Close()
+	remote, err := s3.New(t.Context(), s3.Settings{URL: gateway.URL, Bucket: "bucket", AccessKey: "a", SecretKey: "s"}, Storage(false))
+	Check(t, err)
+	_, _, err = remote.ReadLease(t.Context())
+	for _, err := range []error{err, remote.Prepare(t.Context(), false)} {
+		if !errors.Is(err, backends.ErrUnavailable) {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 
