@@ -41,12 +41,14 @@ type client struct {
 	authorization string
 	http          *http.Client
 	writer        api.WriteAPIBlocking
+	// expires says that the storage has a ttl.
+	expires bool
 }
 
 func newClient(s Settings, account Account) *client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost, transport.DisableCompression = 16, true
-	c := &client{url: s.URL, database: s.Database, account: account, http: &http.Client{Transport: transport}}
+	c := &client{url: s.URL, database: s.Database, account: account, http: &http.Client{Transport: transport}, expires: s.TTL > 0}
 	organization := ""
 	switch {
 	case s.V2:
@@ -93,7 +95,7 @@ func (c *client) write(ctx context.Context, lines string) error {
 		status = answer.StatusCode
 	}
 	// The rest of such a request is stored, and these points have outlived the ttl.
-	if strings.Contains(err.Error(), "points beyond retention policy") {
+	if c.expires && strings.Contains(err.Error(), "points beyond retention policy") {
 		return nil
 	}
 	return c.failure(status, err.Error())

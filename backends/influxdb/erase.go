@@ -21,7 +21,7 @@ func timeOf(nanoseconds int64) hlc.Time { return hlc.FromTime(time.Unix(0, nanos
 // planErasure returns the statements for x. Where a point that stays is within a
 // nanosecond of one that goes, it has to read those to name them by their tags.
 func (d *database) planErasure(ctx context.Context, s *series, x *spool.Erasure) (statements []string, err error) {
-	from := "DELETE FROM " + quoteName(s.measurement) + " WHERE " + historyOnly
+	from := "DELETE FROM " + quoteName(s.measurement) + " WHERE " + samplesOnly + " AND " + historyOnly
 	last := x.Last.Time.UnixNano()
 	if x.Before.Time.UnixNano() > last+1 {
 		if s.newest <= last+1 {

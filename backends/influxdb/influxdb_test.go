@@ -75,6 +75,8 @@ func TestInfluxDB(t *testing.T) {
 		"a storage's own user gets its rights":  testAccounts,
 		"a missing database needs create_db":    testMissing,
 		"another program's fields do not block": testFieldConflict,
+		"another program's points stay":         testForeignPoints,
+		"a policy set later drops no upload":    testLaterPolicy,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newDatabase(t, server)) })
 	}
@@ -189,4 +191,25 @@ func testFieldConflict(t *testing.T, d *database) {
 	n.Write(Put(1, "s/k", `{"level":1}`))
 	n.Rebuild()
 	n.Expect("s/k?_time=[..]", `[s/k={"level":1}]`)
+}
+
+func testForeignPoints(t *testing.T, d *database) {
+	n := Start(t, d.Place, Storage(true))
+	d.post("/write", url.Values{}, fmt.Sprintf("k,host=foreign load=1 %[1]d\nk,kind=other load=2 %[1]d", Epoch.UnixNano()))
+	n.Write(Put(1, "s/k", "purged"))
+	n.Drain()
+	n.Write(Remove(backends.Purge, 2, "s/k"))
+	n.Drain()
+	if dump := d.Dump(); strings.Contains(dump, "purged") || !strings.Contains(dump, "foreign") || !strings.Contains(dump, "other") {
+		t.Errorf("the database holds %s", dump)
+	}
+}
+
+func testLaterPolicy(t *testing.T, d *database) {
+	n := Start(t, d.Place, Storage(true))
+	d.ask("ALTER RETENTION POLICY autogen ON " + d.settings.Database + " DURATION 2h SHARD DURATION 1h")
+	n.Write(Put(0, "s/k", "older than the policy"))
+	if err := n.Store.Drain(t.Context()); !strings.Contains(fmt.Sprint(err), "retention policy") {
+		t.Errorf("a point that the database dropped gave %v", err)
+	}
 }

@@ -32,6 +32,8 @@ const (
 
 	recordOnly  = `"varve_only"='record'`
 	historyOnly = `"varve_only"=''`
+	// samplesOnly leaves out the points of a program that shares the measurement.
+	samplesOnly = `("kind"::tag='` + kindPut + `' OR "kind"::tag='` + kindDelete + `')`
 
 	// rootName is zenohd's measurement for the key that equals the prefix.
 	rootName = "@@none_key@@"
