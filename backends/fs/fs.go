@@ -84,7 +84,7 @@ func (f *files) locate(name string, create bool) (string, error) {
 		at = filepath.Join(at, chunk)
 		info, err := f.stat(at)
 		if create && errors.Is(err, fs.ErrNotExist) {
-			if err = os.Mkdir(at, 0o777); err == nil || errors.Is(err, fs.ErrExist) {
+			if err = os.Mkdir(at, folderMode(chunk)); err == nil || errors.Is(err, fs.ErrExist) {
 				err = folder.Sync(vfs.Default, parent)
 			}
 			if err == nil {
@@ -99,6 +99,15 @@ func (f *files) locate(name string, create bool) (string, error) {
 		}
 	}
 	return filepath.Join(f.Dir, local), nil
+}
+
+// folderMode closes varve's own folder to other users. It holds copies of
+// values, those of private and of deleted files too.
+func folderMode(name string) fs.FileMode {
+	if name+"/" == objects.OwnFolder {
+		return 0o700
+	}
+	return 0o777
 }
 
 func (f *files) stat(path string) (fs.FileInfo, error) {

@@ -1,10 +1,12 @@
 package fs_test
 
 import (
+	"context"
 	"errors"
 	iofs "io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -112,6 +114,45 @@ func TestAPlainFolderOpensInPlaceAndIsFollowed(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(dir, ".varve")); (err != nil) != mode.readOnly {
 			t.Errorf("%+v: varve's own folder gave %v", mode, err)
 		}
+	}
+}
+
+func TestAnOldFileThatIsCopiedInOutlivesAnEarlierWildcardDelete(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	n.Write(Remove(backends.Delete, 1, "s/**"))
+	n.Close()
+	write(t, dir, "copied", "v")
+	Check(t, errors.Join(os.Chtimes(filepath.Join(dir, "copied"), time.Time{}, time.Unix(1e9, 0)), n.Open()))
+	n.Follow()
+	if n.Drain(); contents(t, dir)["copied"] != "v" {
+		t.Error("the file was removed")
+	}
+	n.Expect("s/**", "[s/copied=v]")
+}
+
+func TestAFileThatCouldNotBeMergedIsFoundAgain(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	write(t, dir, "new", "v")
+	refused := false
+	Check(t, n.Store.Follow(t.Context(), func(_ context.Context, events []backends.Event) error {
+		if !refused {
+			refused = true
+			return backends.ErrFull
+		}
+		_, err := n.Apply(events)
+		return err
+	}))
+	testkit.EventuallyEqual(t, "[s/new=v]", func() string { return n.List("s/**") })
+}
+
+func TestCopiesOfValuesAreClosedToOtherUsers(t *testing.T) {
+	dir := t.TempDir()
+	Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(true))
+	info, err := os.Stat(filepath.Join(dir, ".varve"))
+	if Check(t, err); info.Mode().Perm() != 0o700 && runtime.GOOS != "windows" {
+		t.Errorf("the mode is %v", info.Mode())
 	}
 }
 

@@ -127,16 +127,18 @@ func (a *Archive) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch) 
 
 // Tidy implements spool.Remote.
 func (a *Archive) Tidy(ctx context.Context, c *spool.Catalog, hurry bool) error {
+	var err error
 	if !a.swept {
-		if err := a.findOrphans(ctx, c); err != nil {
-			return err
-		}
-		a.swept = true
+		err = a.findOrphans(ctx, c)
 	}
-	if err := each(ctx, a.obsolete, a.bucket.Delete); err != nil {
+	if err == nil {
+		err = each(ctx, a.obsolete, a.bucket.Delete)
+	}
+	// After a failure they are looked for again, since the next upload may take
+	// the name of a segment that a former owner never got into the journal.
+	if a.obsolete, a.swept = nil, err == nil; err != nil {
 		return err
 	}
-	a.obsolete = nil
 	return a.compactJournal(ctx, c, hurry)
 }
 

@@ -36,6 +36,8 @@ type watch struct {
 	// offered has, by name, versions that went to the storage and may have lost
 	// to a newer event. They are not offered again.
 	offered map[string]string
+	// recent names those of the last call of Changes.
+	recent []string
 }
 
 // finding is an object that the catalog does not describe, or its absence.
@@ -91,8 +93,9 @@ func (f *finding) entry(a *Archive) entry {
 // Changes implements spool.Watcher.
 func (a *Archive) Changes(ctx context.Context, c *spool.Catalog) (events []backends.Event, more bool, err error) {
 	w := &a.watch
-	if len(w.findings) == 0 {
+	if w.recent = nil; len(w.findings) == 0 {
 		if err := a.compare(ctx, c); err != nil {
+			a.Rewind()
 			return nil, false, err
 		}
 	}
@@ -104,6 +107,7 @@ func (a *Archive) Changes(ctx context.Context, c *spool.Catalog) (events []backe
 	w.findings = w.findings[count:]
 	defer clear(step)
 	if err := each(ctx, step, func(ctx context.Context, f *finding) error { return a.examine(ctx, f, true) }); err != nil {
+		a.Rewind()
 		return nil, false, err
 	}
 	for _, f := range step {
@@ -117,13 +121,23 @@ func (a *Archive) Changes(ctx context.Context, c *spool.Catalog) (events []backe
 	return events, len(w.findings) > 0 || w.truncated, c.Err()
 }
 
+// Rewind implements spool.Watcher.
+func (a *Archive) Rewind() {
+	w := &a.watch
+	for _, name := range w.recent {
+		delete(w.offered, name)
+	}
+	w.findings, w.recent = nil, nil
+}
+
 // judge returns the event that a finding stands for, if any. One with no
-// timestamp of its own comes after the key's record, and after the last listing
-// that did not show it, whatever its modification time says.
+// timestamp of its own comes after all that has happened to its key, and after
+// the last listing that did not show it, whatever its modification time says.
 func (a *Archive) judge(c *spool.Catalog, f *finding) *backends.Event {
 	old := entryOf(c, f.key)
 	if !f.stamped {
-		f.Timestamp = hlc.Timestamp{Time: max(f.Timestamp.Time, old.Timestamp.Time+1, a.watch.previous), ID: foreignID}
+		at := max(f.Timestamp.Time, old.Timestamp.Time+1, a.watch.previous)
+		f.Timestamp = hlc.Timestamp{Time: c.Unopposed(f.key, at), ID: foreignID}
 	}
 	switch known := fold(old.name) == fold(f.Name); {
 	case f.gone && known:
@@ -136,6 +150,7 @@ func (a *Archive) judge(c *spool.Catalog, f *finding) *backends.Event {
 		return nil
 	}
 	a.held[f.key], a.watch.offered[f.Name] = f.entry(a), f.Version
+	a.watch.recent = append(a.watch.recent, f.Name)
 	return new(f.event(a))
 }
 
@@ -171,7 +186,6 @@ func (a *Archive) compare(ctx context.Context, c *spool.Catalog) error {
 		return c.Err()
 	})
 	if err != nil {
-		w.findings = nil
 		return err
 	}
 	w.offered, w.previous, w.latest = offered, w.latest, started

@@ -6,6 +6,8 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/netcore/keyexpr"
 )
 
 // Catalog is a sorted map in which a Remote notes what it has put where. It is
@@ -124,4 +126,21 @@ func (c *Catalog) Has(prefix string) bool {
 		return true
 	}
 	return false
+}
+
+// Unopposed returns the first time, from t on, at which the store has neither a
+// wildcard event that overrules a put on key nor a horizon that refuses it.
+func (c *Catalog) Unopposed(key string, t hlc.Time) hlc.Time {
+	horizons, err := c.local.Horizons()
+	c.note(err)
+	t = max(t, horizons.Tombstones)
+	for e, err := range c.local.Wildcards(backends.Span{From: t, To: hlc.MaxTime - 1}, backends.Heads) {
+		if c.note(err); err != nil {
+			break
+		}
+		if keyexpr.Intersects(e.Key, key) {
+			t = e.Timestamp.Time + 1
+		}
+	}
+	return t
 }

@@ -78,8 +78,11 @@ func (s *Store) adopt(ctx context.Context, watcher Watcher, merge Merge) (err er
 		var events []backends.Event
 		if events, more, err = s.changes(ctx, watcher); err == nil && len(events) > 0 {
 			if err = merge(ctx, events); err == nil {
-				err = s.Drain(ctx)
+				events, err = nil, s.Drain(ctx)
 			}
+		}
+		if len(events) > 0 {
+			watcher.Rewind()
 		}
 		if err != nil {
 			return err

@@ -66,6 +66,9 @@ type Watcher interface {
 	// more. It is called between uploads only. Those of the events that the
 	// storage accepts come back through Upload.
 	Changes(ctx context.Context, c *Catalog) (events []backends.Event, more bool, err error)
+	// Rewind says that the last events did not reach the storage, so that
+	// Changes looks again from the start, and finds them.
+	Rewind()
 }
 
 // Traits are the fixed properties of a Remote.
