@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
@@ -49,6 +50,9 @@ type Archive struct {
 	// rootName is the object of the key that equals the prefix.
 	rootName string
 	cache    *cache
+	// salt keeps the names of new segments from those of any other run: of its
+	// orphans, and of a request that is still on its way.
+	salt uint64
 
 	// The rest belongs to the one goroutine at a time that writes or watches.
 	journal journal
@@ -63,7 +67,10 @@ type Archive struct {
 
 // New returns the archive in bucket.
 func New(bucket Bucket, traits spool.Traits, storage spool.Storage, rootName string) *Archive {
-	return &Archive{bucket: bucket, traits: traits, storage: storage, rootName: rootName, cache: newCache(), held: map[string]entry{}}
+	return &Archive{
+		bucket: bucket, traits: traits, storage: storage, rootName: rootName,
+		cache: newCache(), salt: rand.Uint64(), held: map[string]entry{},
+	}
 }
 
 // Traits implements spool.Remote.
@@ -127,18 +134,16 @@ func (a *Archive) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch) 
 
 // Tidy implements spool.Remote.
 func (a *Archive) Tidy(ctx context.Context, c *spool.Catalog, hurry bool) error {
-	var err error
 	if !a.swept {
-		err = a.findOrphans(ctx, c)
+		if err := a.findOrphans(ctx, c); err != nil {
+			return err
+		}
+		a.swept = true
 	}
-	if err == nil {
-		err = each(ctx, a.obsolete, a.bucket.Delete)
-	}
-	// After a failure they are looked for again, since the next upload may take
-	// the name of a segment that a former owner never got into the journal.
-	if a.obsolete, a.swept = nil, err == nil; err != nil {
+	if err := each(ctx, a.obsolete, a.bucket.Delete); err != nil {
 		return err
 	}
+	a.obsolete = nil
 	return a.compactJournal(ctx, c, hurry)
 }
 

@@ -174,7 +174,7 @@ func (u *historyUpload) take(ctx context.Context, s *segment, events history) er
 }
 
 func (u *historyUpload) write(ctx context.Context, first, last uint64, events history) error {
-	s := segment{first: first, last: last, written: u.batch.Last}
+	s := segment{first: first, last: last, written: u.batch.Last ^ u.salt}
 	object := packSegment(&s, func(yield func([]*backends.Event) bool) {
 		for _, key := range slices.Sorted(maps.Keys(events)) {
 			if !yield(spool.Settle(events[key])) {

@@ -3,6 +3,7 @@ package objects
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -82,7 +83,7 @@ func (a *Archive) writePages(ctx context.Context, c *spool.Catalog, entries iter
 			return err
 		}
 		binary.BigEndian.PutUint64(page, needed)
-		if _, err := a.bucket.Put(ctx, Object{Name: pageName(j.next)}, packer.EncodeAll(page, nil)); err != nil {
+		if err := a.putPage(ctx, c, pageName(j.next), packer.EncodeAll(page, nil)); err != nil {
 			return err
 		}
 		j.next, j.needed, j.pages, j.bytes = j.next+1, needed, j.pages+1, j.bytes+len(page)
@@ -98,6 +99,21 @@ func (a *Archive) writePages(ctx context.Context, c *spool.Catalog, entries iter
 		page = binenc.AppendBytes(binenc.AppendBytes(page, key), value)
 	}
 	return write(needed)
+}
+
+// putPage replaces a page only after a look at the lease, so that a request
+// which was held up through a takeover cannot replace one of the new owner's.
+func (a *Archive) putPage(ctx context.Context, c *spool.Catalog, name string, page []byte) error {
+	err := c.Owned(ctx)
+	if err == nil {
+		err = a.bucket.Swap(ctx, name, "", page)
+	}
+	if errors.Is(err, spool.ErrLeaseChanged) {
+		if err = c.Owned(ctx); err == nil {
+			_, err = a.bucket.Put(ctx, Object{Name: name}, page)
+		}
+	}
+	return err
 }
 
 // record journals the catalog's changes, as one page and so atomically.

@@ -26,7 +26,7 @@ const blockBytes = 64 << 10
 // segment is what the catalog knows of one.
 type segment struct {
 	first, last uint64 // positions
-	written     uint64 // the last position of the batch that wrote it
+	written     uint64 // tells apart the batches that have written these positions
 	span        backends.Span
 	events      uint64
 	bytes       uint64 // unpacked

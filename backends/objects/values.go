@@ -145,7 +145,12 @@ func planValue(change *spool.Change, old, held *entry) *valueUpload {
 }
 
 func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []string, uploads []*valueUpload) error {
-	if err := each(ctx, removals, a.bucket.Delete); err != nil {
+	if err := each(ctx, removals, func(ctx context.Context, name string) error {
+		if err := c.Owned(ctx); err != nil {
+			return err
+		}
+		return a.bucket.Delete(ctx, name)
+	}); err != nil {
 		return err
 	}
 	planned := make([]string, len(uploads))
@@ -155,6 +160,9 @@ func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []s
 	err := each(ctx, uploads, func(ctx context.Context, u *valueUpload) (err error) {
 		if u.stored {
 			return nil
+		}
+		if err := c.Owned(ctx); err != nil {
+			return err
 		}
 		o := Object{Name: u.name, Timestamp: u.Timestamp, Encoding: a.storage.FormatEncoding(u.Encoding)}
 		if u.version, err = a.bucket.Put(ctx, o, u.payload); errors.Is(err, ErrBadName) {

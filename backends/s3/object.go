@@ -58,7 +58,7 @@ func (b *bucket) Put(ctx context.Context, o objects.Object, body []byte) (string
 func version(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
 
 func (b *bucket) Swap(ctx context.Context, name, version string, body []byte) error {
-	input := &s3.PutObjectInput{Key: &name, IfNoneMatch: aws.String("*"), ContentType: aws.String("application/json")}
+	input := &s3.PutObjectInput{Key: &name, IfNoneMatch: aws.String("*")}
 	if version != "" {
 		input.IfNoneMatch, input.IfMatch = nil, aws.String(`"`+version+`"`)
 	}

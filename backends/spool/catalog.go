@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"context"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -15,6 +16,7 @@ import (
 // was given it succeeds. It is for one goroutine. A failed read looks like
 // absence until Err reports it, so check that before acting on what was read.
 type Catalog struct {
+	store   *Store
 	local   backends.View
 	changes btree.Map[string, []byte] // an empty value is a deletion
 	key     []byte
@@ -27,7 +29,7 @@ func (s *Store) withCatalog(use func(*Catalog) error) error {
 	if err != nil {
 		return err
 	}
-	c := &Catalog{local: local}
+	c := &Catalog{store: s, local: local}
 	err = use(c)
 	c.note(c.local.Close())
 	switch {
@@ -59,6 +61,10 @@ func (c *Catalog) note(err error) {
 		c.err = err
 	}
 }
+
+// Owned fails if another store may have taken the place during a long call. It
+// does no I/O while the lease is fresh, and any goroutine may call it.
+func (c *Catalog) Owned(ctx context.Context) error { return c.store.lease.confirm(ctx, c.store) }
 
 // Fail makes Err report an entry that does not decode.
 func (c *Catalog) Fail() { c.note(corrupt("an entry of the catalog")) }

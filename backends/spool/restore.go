@@ -22,7 +22,6 @@ type Restorer struct {
 	// Leased says that some varve has owned the place before.
 	Leased bool
 
-	store     *Store
 	records   map[string]backends.Event
 	history   map[string][]*backends.Event
 	wildcards []backends.Event
@@ -34,7 +33,7 @@ type Restorer struct {
 }
 
 func (s *Store) restore(ctx context.Context, id identity, l *lease) error {
-	r := &Restorer{store: s, records: map[string]backends.Event{}, history: map[string][]*backends.Event{}, reported: time.Now()}
+	r := &Restorer{records: map[string]backends.Event{}, history: map[string][]*backends.Event{}, reported: time.Now()}
 	if l != nil {
 		r.Position, r.Leased = l.Position, true
 	}

@@ -87,8 +87,8 @@ func (s *Store) step(ctx context.Context, hurry bool) error {
 			return err
 		}
 	}
-	if s.options.ReadOnly {
-		return nil
+	if err := s.lease.confirm(ctx, s); err != nil || s.options.ReadOnly {
+		return err
 	}
 	return s.withCatalog(func(c *Catalog) error { return s.remote.Tidy(ctx, c, hurry) })
 }
