@@ -119,17 +119,23 @@ func TestLimitsOnSessionsAndHandshakes(t *testing.T) {
 			t.Errorf("past the pending limit: %v after %v", err, time.Since(start))
 		}
 		time.Sleep(11 * time.Second) // the silent links run out of time
+		// A dial returns before the router has given back its place among the pending.
+		settled := func(n *node) *node {
+			synctest.Wait()
+			return n
+		}
 		up := first.mustDial("router")
-		if again := first.mustDial("router"); again != up || !up.Peer().Varve || up.Peer().Mode != wire.Router {
+		if again := settled(first).mustDial("router"); again != up || !up.Peer().Varve || up.Peer().Mode != wire.Router {
 			t.Errorf("a second dial gave %+v", again.Peer())
 		}
-		wantError(t, n.nodeWithID(first.identity.ID, "", wire.Client).tryDial("router"), "too many links")
-		n.node("", wire.Client).mustDial("router")
-		wantError(t, n.node("", wire.Client).tryDial("router"), "too many sessions")
-		if err := router.tryDial("router"); !errors.Is(err, ErrSelf) {
+		wantError(t, settled(n.nodeWithID(first.identity.ID, "", wire.Client)).tryDial("router"), "too many links")
+		settled(n.node("", wire.Client)).mustDial("router")
+		wantError(t, settled(n.node("", wire.Client)).tryDial("router"), "too many sessions")
+		if err := settled(router).tryDial("router"); !errors.Is(err, ErrSelf) {
 			t.Errorf("got %v", err)
 		}
 
+		synctest.Wait()
 		other := n.rawLink("router")
 		check(t, other.send(&wire.Init{Version: 8, ID: hlc.ID{99}, Mode: wire.Client, BatchSize: 1024}))
 		wantError(t, other.receive(new(wire.Init)), "invalid")
