@@ -77,6 +77,11 @@ func TestVarveAndZenohdConvergeBothWaysInEachEra(t *testing.T) {
 					goneAt(at(5), side.own+"/wiped/**"), textAt(at(6), side.own+"/set/*", "new"))
 			}
 			stockSend(t, zenohd, textAt(at(7), "r", "root"))
+			// zenohd keeps the value of a put that it has yet to log when it pulls the
+			// key's delete. It logs before a digest, and one may have been on its way.
+			listener := testkit.StockClient(t, zenohd.Endpoint)
+			listener.Subscribe("@-digest/**").Wait(2)
+			listener.Close()
 			link.Heal()
 			awaitAgreement(t, varve, alignment.Aligned)
 			link.Cut()
