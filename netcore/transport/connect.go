@@ -141,6 +141,10 @@ func (c *connector) start(ctx context.Context, wait bool) error {
 	return nil
 }
 
+// redialPause lets the other side notice the loss too. Until it has, it refuses
+// a new link from this node, which would cost a whole retry period.
+const redialPause = 5 * time.Millisecond
+
 // maintain redials after each loss, for ever whatever the policy's timeout.
 func (c *connector) maintain() {
 	m := c.manager
@@ -154,8 +158,8 @@ func (c *connector) maintain() {
 		if m.identity.Mode == wire.Client {
 			<-c.current.transport.done // it must never have two routers at once
 		}
-		// A link that lasted is redialed at once, and one that did not after a pause.
-		if !sleep(m.ctx, max(c.policy.Retry.Initial, minRetry)-time.Since(since)) {
+		// A link that lasted is redialed almost at once, and one that did not after a pause.
+		if !sleep(m.ctx, max(redialPause, max(c.policy.Retry.Initial, minRetry)-time.Since(since))) {
 			return
 		}
 		if (Policy{Timeout: -1, Retry: c.policy.Retry}).persist(m.ctx, c.tryAndReport) != nil {

@@ -174,6 +174,7 @@ func TestConnectRetriesAndRedials(t *testing.T) {
 		}{{1500 * time.Millisecond, false, 0}, {5 * time.Second, false, 1}, {0, true, 2}, {0, true, 2}, {time.Second, false, 3}} {
 			if time.Sleep(step.wait); step.cut {
 				n.Cut("late")
+				time.Sleep(redialPause)
 			}
 			if _, opened, _ := late.seen(); len(opened) != step.want {
 				t.Fatalf("%+v: %d sessions so far", step, len(opened))
@@ -200,6 +201,7 @@ func TestAClientKeepsOneOfItsEndpoints(t *testing.T) {
 			t.Fatal("the client is not with its first router alone")
 		}
 		check(t, a.Close())
+		time.Sleep(redialPause)
 		if _, _, ends := client.seen(); len(ends) != 1 || ends[0] != nil || b.Stats().Sessions != 1 {
 			t.Errorf("ends %v, %+v", ends, b.Stats())
 		}
