@@ -26,7 +26,7 @@ var layers = map[string][]string{
 // notInTheProduct is what the binary must not depend on, and outermost what
 // only the binary may.
 var (
-	notInTheProduct = []string{"bench", "e2e", "examples", "internal/rig", "internal/testkit"}
+	notInTheProduct = []string{"bench", "e2e", "examples", "internal/must", "internal/rig", "internal/testkit"}
 	outermost       = []string{"cmd", "internal/cli"}
 )
 

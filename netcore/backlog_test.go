@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -13,15 +14,15 @@ func TestStalledHandlersHoldLittleAndEndInTheTrueState(t *testing.T) {
 	simulate(t, func(n *network) {
 		s, stall := n.router("a1"), make(chan struct{})
 		var tokens, matches log
-		old := must(s.Liveliness().Token("t/old"))
-		must(s.Liveliness().Subscribe("t/*", func(token *netcore.Sample) { <-stall; tokens.sample(token) }, netcore.WithHistory()))
-		must(must(s.Publisher("k")).OnMatching(func(matching bool) { <-stall; matches.add("%v", matching) }))
+		old := must.Get(s.Liveliness().Token("t/old"))
+		must.Get(s.Liveliness().Subscribe("t/*", func(token *netcore.Sample) { <-stall; tokens.sample(token) }, netcore.WithHistory()))
+		must.Get(must.Get(s.Publisher("k")).OnMatching(func(matching bool) { <-stall; matches.add("%v", matching) }))
 		synctest.Wait()
-		check(old.Close())
-		must(s.Liveliness().Token("t/new"))
+		must.Do(old.Close())
+		must.Get(s.Liveliness().Token("t/new"))
 		for i := range changes / 2 {
-			check(must(s.Liveliness().Token(fmt.Sprint("t/", i))).Close())
-			check(must(s.Subscribe("k", func(*netcore.Sample) {})).Close())
+			must.Do(must.Get(s.Liveliness().Token(fmt.Sprint("t/", i))).Close())
+			must.Do(must.Get(s.Subscribe("k", func(*netcore.Sample) {})).Close())
 		}
 		subscribe(s, "k")
 		close(stall)
@@ -47,13 +48,13 @@ func TestSlowReaderOfHeldRepliesLeavesItsLinkFree(t *testing.T) {
 		answer(router, "large", string(make([]byte, 1<<20)))
 		heard, stall := subscribe(s, "k"), make(chan struct{})
 		var got log
-		check(s.GetFunc(n.Context(), "large", func(reply *netcore.Reply, err error) bool {
+		must.Do(s.GetFunc(n.Context(), "large", func(reply *netcore.Reply, err error) bool {
 			<-stall
-			got.add("%d", len(must(reply, err).Payload))
+			got.add("%d", len(must.Get(reply, err).Payload))
 			return true
 		}, func() { got.add("done") }))
 		synctest.Wait()
-		check(router.Put("k", nil))
+		must.Do(router.Put("k", nil))
 		n.expect(heard.take(), "put k")
 		close(stall)
 		n.expect(got.take(), "1048576", "done")
@@ -66,12 +67,12 @@ func TestMembersThatShareNoKeyStreamTheirReplies(t *testing.T) {
 			s := n.router("a1")
 			first, other := hold(s, "a/**", netcore.WithGroup(1, 0)), hold(s, second, netcore.WithGroup(2, 0))
 			var got log
-			check(s.GetFunc(n.Context(), "**", func(reply *netcore.Reply, err error) bool {
-				got.add("%s", must(reply, err).Key)
+			must.Do(s.GetFunc(n.Context(), "**", func(reply *netcore.Reply, err error) bool {
+				got.add("%s", must.Get(reply, err).Key)
 				return true
 			}, nil))
 			q := <-first
-			check(q.Reply(&netcore.Sample{Key: "a/1"}))
+			must.Do(q.Reply(&netcore.Sample{Key: "a/1"}))
 			n.expect(got.take(), early...)
 			q.Finish()
 			(<-other).Finish()

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -35,11 +36,11 @@ func TestQueriesUnderChurn(t *testing.T) {
 			workers.Go(func() {
 				rng := rand.New(rand.NewPCG(uint64(i), 0))
 				for range 300 {
-					queryable := must(s.Queryable("k", respond, netcore.WithGroup(rng.Uint64N(3), 0)))
+					queryable := must.Get(s.Queryable("k", respond, netcore.WithGroup(rng.Uint64N(3), 0)))
 					ctx, cancel := context.WithTimeout(n.Context(), time.Duration(1+rng.IntN(20))*time.Millisecond)
 					replies, failed := 0, false
 					open.Add(1)
-					check(s.GetFunc(ctx, "k", func(_ *netcore.Reply, err error) bool {
+					must.Do(s.GetFunc(ctx, "k", func(_ *netcore.Reply, err error) bool {
 						replies, failed = replies+1, failed || err != nil
 						return true
 					}, func() {
@@ -53,7 +54,7 @@ func TestQueriesUnderChurn(t *testing.T) {
 					if time.Sleep(time.Millisecond); rng.IntN(100) == 0 {
 						n.links.Cut([]string{"a1", "a2", "a3"}[rng.IntN(3)])
 					}
-					check(queryable.Close())
+					must.Do(queryable.Close())
 				}
 			})
 		}

@@ -4,27 +4,28 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
 // local returns a session on a node with no links.
 func local() *netcore.Session {
-	return must(netcore.Open(context.Background(), netcore.DefaultConfig(netcore.Peer)))
+	return must.Get(netcore.Open(context.Background(), netcore.DefaultConfig(netcore.Peer)))
 }
 
 func Example() {
 	ctx := context.Background()
 	cfg := netcore.DefaultConfig(netcore.Router)
 	cfg.Listen = []string{"tcp/127.0.0.1:0"}
-	router := must(netcore.Open(ctx, cfg))
+	router := must.Get(netcore.Open(ctx, cfg))
 	defer router.Close()
-	must(router.Queryable("room/*", func(q *netcore.Query) {
+	must.Get(router.Queryable("room/*", func(q *netcore.Query) {
 		_ = q.Reply(&netcore.Sample{Key: "room/1", Payload: []byte("21.5")})
 	}))
 
 	cfg = netcore.DefaultConfig(netcore.Client)
 	cfg.Connect = router.Node().Locators()
-	session := must(netcore.Open(ctx, cfg))
+	session := must.Get(netcore.Open(ctx, cfg))
 	defer session.Close()
 	for reply, err := range session.Get(ctx, "room/**") {
 		if err != nil {
@@ -42,11 +43,11 @@ func Example() {
 func ExampleSession_Subscribe() {
 	session := local()
 	defer session.Close()
-	must(session.Subscribe("room/*", func(s *netcore.Sample) {
+	must.Get(session.Subscribe("room/*", func(s *netcore.Sample) {
 		fmt.Printf("%v %s %q\n", s.Kind, s.Key, s.Payload) // s is borrowed: Clone it to keep it
 	}))
-	check(session.Put("room/1", []byte("21.5"), netcore.WithEncoding(netcore.ParseEncoding("text/plain"))))
-	check(session.Delete("room/1"))
+	must.Do(session.Put("room/1", []byte("21.5"), netcore.WithEncoding(netcore.ParseEncoding("text/plain"))))
+	must.Do(session.Delete("room/1"))
 	// Output:
 	// put room/1 "21.5"
 	// delete room/1 ""
@@ -55,14 +56,14 @@ func ExampleSession_Subscribe() {
 func ExampleSession_Publisher() {
 	session := local()
 	defer session.Close()
-	publisher := must(session.Publisher("room/1", netcore.WithQoS(netcore.QoS{Priority: netcore.RealTime})))
+	publisher := must.Get(session.Publisher("room/1", netcore.WithQoS(netcore.QoS{Priority: netcore.RealTime})))
 	matching := make(chan bool, 1)
-	must(publisher.OnMatching(func(m bool) { matching <- m }))
+	must.Get(publisher.OnMatching(func(m bool) { matching <- m }))
 	fmt.Println("anyone listening:", publisher.Matching())
 
-	must(session.Subscribe("room/*", func(s *netcore.Sample) { fmt.Printf("heard %s\n", s.Payload) }))
+	must.Get(session.Subscribe("room/*", func(s *netcore.Sample) { fmt.Printf("heard %s\n", s.Payload) }))
 	fmt.Println("anyone listening:", <-matching)
-	check(publisher.Put([]byte("21.5")))
+	must.Do(publisher.Put([]byte("21.5")))
 	// Output:
 	// anyone listening: false
 	// anyone listening: true
@@ -72,16 +73,16 @@ func ExampleSession_Publisher() {
 func ExampleQuery_Keep() {
 	session := local()
 	defer session.Close()
-	must(session.Queryable("square", func(q *netcore.Query) {
+	must.Get(session.Queryable("square", func(q *netcore.Query) {
 		q = q.Keep()
 		go func() {
 			defer q.Finish()
 			_ = q.Reply(&netcore.Sample{Key: q.Key, Payload: []byte{q.Payload[0] * q.Payload[0]}})
 		}()
 	}))
-	querier := must(session.Querier("square"))
+	querier := must.Get(session.Querier("square"))
 	for reply, err := range querier.Get(context.Background(), "", netcore.WithPayload([]byte{7})) {
-		fmt.Println(must(reply, err).Payload[0])
+		fmt.Println(must.Get(reply, err).Payload[0])
 	}
 	// Output: 49
 }
@@ -89,13 +90,13 @@ func ExampleQuery_Keep() {
 func ExampleLiveliness() {
 	session := local()
 	defer session.Close()
-	token := must(session.Liveliness().Token("workers/7"))
+	token := must.Get(session.Liveliness().Token("workers/7"))
 	for reply, err := range session.Liveliness().Get(context.Background(), "workers/*") {
-		fmt.Println("alive:", must(reply, err).Key)
+		fmt.Println("alive:", must.Get(reply, err).Key)
 	}
 	changes := make(chan *netcore.Sample, 1)
-	must(session.Liveliness().Subscribe("workers/*", func(s *netcore.Sample) { changes <- s }))
-	check(token.Close())
+	must.Get(session.Liveliness().Subscribe("workers/*", func(s *netcore.Sample) { changes <- s }))
+	must.Do(token.Close())
 	change := <-changes
 	fmt.Println(change.Kind, change.Key)
 	// Output:
@@ -106,14 +107,14 @@ func ExampleLiveliness() {
 func ExampleSession_OnConnectivity() {
 	cfg := netcore.DefaultConfig(netcore.Router)
 	cfg.Listen = []string{"tcp/127.0.0.1:0"}
-	router := must(netcore.Open(context.Background(), cfg))
+	router := must.Get(netcore.Open(context.Background(), cfg))
 	defer router.Close()
 	events := make(chan netcore.Connectivity, 2)
-	must(router.OnConnectivity(func(c netcore.Connectivity) { events <- c }))
+	must.Get(router.OnConnectivity(func(c netcore.Connectivity) { events <- c }))
 
 	cfg = netcore.DefaultConfig(netcore.Client)
 	cfg.Connect = router.Node().Locators()
-	check(must(netcore.Open(context.Background(), cfg)).Close())
+	must.Do(must.Get(netcore.Open(context.Background(), cfg)).Close())
 	for range 2 {
 		event := <-events
 		fmt.Println(event.Neighbour.Mode, "connected:", event.Connected)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/wire"
@@ -26,7 +27,7 @@ func deny(messages filter.Message, keyExpr string) filter.Rule {
 
 // replyWithKeys declares a queryable that replies with each key that is asked for.
 func replyWithKeys(s *netcore.Session, keyExpr string, keys ...string) {
-	must(s.Queryable(keyExpr, func(q *netcore.Query) {
+	must.Get(s.Queryable(keyExpr, func(q *netcore.Query) {
 		for _, key := range keys {
 			_ = q.Reply(&netcore.Sample{Key: key, Payload: []byte(key)})
 		}
@@ -53,7 +54,7 @@ func TestWiderWriteDoesNotEscapeADenial(t *testing.T) {
 			_, _ = guest.Put(key, nil), guest.Delete(key)
 		}
 		n.expect(heard.take(), "put open/*", "delete open/*")
-		check(n.client("c1", "a1").Put("secret/1", nil))
+		must.Do(n.client("c1", "a1").Put("secret/1", nil))
 		n.expect(heard.take(), "put secret/1")
 	})
 }
@@ -72,10 +73,10 @@ func TestWiderReadDoesNotEscapeADenial(t *testing.T) {
 		n.expect(ask(guest, "secret/1"), "error: denied by access control: secret/1")
 
 		heard, tokens := subscribe(guest, "**"), new(log)
-		must(guest.Liveliness().Subscribe("**", tokens.sample, netcore.WithHistory()))
+		must.Get(guest.Liveliness().Subscribe("**", tokens.sample, netcore.WithHistory()))
 		for _, key := range []string{"secret/1", "open/1"} {
-			check(router.Put(key, nil))
-			must(router.Liveliness().Token(key))
+			must.Do(router.Put(key, nil))
+			must.Get(router.Liveliness().Token(key))
 		}
 		n.expect(heard.take(), "put open/1")
 		n.expect(tokens.take(), "put open/1")
@@ -101,9 +102,9 @@ func TestDefaultDeny(t *testing.T) {
 		router := n.router("a1", rules(false, filter.Rule{Allow: true, Messages: filter.Put | filter.DeclareSubscriber, KeyExprs: []string{"open/**"}}))
 		guest, stranger := n.client("e1", "a1"), n.client("c1", "a1")
 		all, narrow, wide := subscribe(router, "**"), subscribe(guest, "open/in"), subscribe(stranger, "open/in")
-		check(errors.Join(guest.Put("open/1", nil), guest.Delete("open/1"), guest.Put("other", nil), stranger.Put("open/2", nil)))
+		must.Do(errors.Join(guest.Put("open/1", nil), guest.Delete("open/1"), guest.Put("other", nil), stranger.Put("open/2", nil)))
 		n.expect(all.take(), "put open/1")
-		check(router.Put("open/in", nil))
+		must.Do(router.Put("open/in", nil))
 		n.expect(narrow.take(), "put open/in")
 		n.expect(wide.take())
 	})
@@ -139,7 +140,7 @@ func TestOriginTellsServicesWhatASenderMayDo(t *testing.T) {
 			c.Filters.LowPass = []filter.LowPass{{Scope: filter.Scope{Messages: filter.Put}, KeyExprs: []string{"**"}, Limit: 10}}
 		})
 		received := collect(router, "k")
-		check(n.client("e1", "a1").Put("k", nil))
+		must.Do(n.client("e1", "a1").Put("k", nil))
 		from := received()[0].From
 		got := [...]bool{from.MayPut("k", 10), from.MayPut("k", 11), from.MayPut("*/1", 0), from.MayDelete("**"), from.MayRead("k/**"), from.MayRead("**")}
 		if want := [...]bool{true, false, false, true, true, false}; got != want {
@@ -158,7 +159,7 @@ func TestDownsampling(t *testing.T) {
 		})
 		one, two, local := subscribe(n.client("c1", "a1"), "**"), subscribe(n.client("c2", "a1"), "**"), subscribe(router, "**")
 		for range 20 {
-			check(errors.Join(router.Put("slow/1", nil), router.Put("slow/2", nil), router.Put("never", nil)))
+			must.Do(errors.Join(router.Put("slow/1", nil), router.Put("slow/2", nil), router.Put("never", nil)))
 			pass(100 * time.Millisecond)
 		}
 		if got := [...]int{len(one.take()), len(two.take()), len(local.take())}; got != [...]int{4, 4, 60} {
@@ -173,7 +174,7 @@ func TestLowPassIsNeverSilentAboutAReply(t *testing.T) {
 			c.Filters.LowPass = []filter.LowPass{{Scope: filter.Scope{Messages: filter.Put | filter.Reply}, KeyExprs: []string{"k/**"}, Limit: 4}}
 		})
 		heard, s := subscribe(router, "**"), n.client("c1", "a1")
-		check(errors.Join(s.Put("k/fits", []byte("1234")), s.Put("k/over", []byte("12"), netcore.WithAttachment([]byte("345"))), s.Put("other", []byte("12345"))))
+		must.Do(errors.Join(s.Put("k/fits", []byte("1234")), s.Put("k/over", []byte("12"), netcore.WithAttachment([]byte("345"))), s.Put("other", []byte("12345"))))
 		n.expect(heard.take(), "put k/fits", "put other")
 		replyWithKeys(router, "k/*", "k/long", "k/1", "k/longer")
 		n.expect(ask(s, "k/*"), "error: a reply was "+filter.ErrOversized.Error(), "k/1")
@@ -191,7 +192,7 @@ func TestQoSOverwrites(t *testing.T) {
 		s := n.client("c1", "a1")
 		received := collect(s, "k")
 		for payload, want := range map[string]netcore.Priority{"123": netcore.Data, "1234": netcore.Background} {
-			if check(router.Put("k", []byte(payload))); received()[0].QoS.Priority != want {
+			if must.Do(router.Put("k", []byte(payload))); received()[0].QoS.Priority != want {
 				n.Errorf("%q did not get priority %d", payload, want)
 			}
 		}
@@ -200,7 +201,7 @@ func TestQoSOverwrites(t *testing.T) {
 		got := map[string]netcore.Priority{}
 		pass(time.Second)
 		for reply, err := range s.Get(n.Context(), "r/*") {
-			got[must(reply, err).Key] = reply.QoS.Priority
+			got[must.Get(reply, err).Key] = reply.QoS.Priority
 		}
 		if got["r/long"] != netcore.Background || got["r/1"] != netcore.Data {
 			n.Errorf("got %v", got)
@@ -226,7 +227,7 @@ func TestAskerLearnsWhoRepliesAndChoosesWhomToTrust(t *testing.T) {
 		other := answer(n.client("c1", "a1"), "k", "other")
 		var got []string
 		for reply, err := range router.Get(n.Context(), "k", netcore.WithConsolidation(netcore.ConsolidateNone)) {
-			if must(reply, err).From.MayPut("**", 0) {
+			if must.Get(reply, err).From.MayPut("**", 0) {
 				got = append(got, string(reply.Payload))
 			}
 		}
@@ -234,7 +235,7 @@ func TestAskerLearnsWhoRepliesAndChoosesWhomToTrust(t *testing.T) {
 
 		writers := netcore.WithTrust(func(to *netcore.Origin) bool { return to.MayPut("**", 0) })
 		n.expect(ask(router, "k", writers), "other")
-		check(other.Close())
+		must.Do(other.Close())
 		n.expect(ask(router, "k", writers), "error: denied by access control: the link to k may not be given what the query holds")
 	})
 }

@@ -3,6 +3,7 @@ package netcore_test
 import (
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -26,7 +27,7 @@ func TestOneMemberOfEachGroupAnswers(t *testing.T) {
 		n.expect(ask(three, "shop/tools/x"), "shop 3", "tools 3")
 		n.expect(ask(two, "shop/tools/x"), "shop 3", "tools 2")
 		n.expect(ask(hub, "shop/x", netcore.WithTarget(netcore.All)), "shop 1", "shop 3")
-		check(first.Close())
+		must.Do(first.Close())
 		n.expect(ask(asker, "shop/x"), "shop 3")
 	})
 }
@@ -57,7 +58,7 @@ func TestMembersHideNoApplication(t *testing.T) {
 		n.expect(ask(asker, "shop/x"), "near", "whole")
 
 		for _, q := range []*netcore.Queryable{same, other, whole} {
-			check(q.Close())
+			must.Do(q.Close())
 		}
 		n.expect(ask(asker, "shop/x"), "near")
 		staysOnTheNode()
@@ -106,7 +107,7 @@ func TestMarkedStockReplicaIsOneOfTheGroup(t *testing.T) {
 		own.Node().MarkGroupMember(stock.ID(), "k/**", 1)
 		asked := stock.Node().Stats().Queries
 		n.expect(ask(hub, "k/1"), "ours")
-		check(ours.Close())
+		must.Do(ours.Close())
 		if ask(hub, "k/1"); stock.Node().Stats().Queries != asked+1 {
 			n.Error("the stock replica is to be asked when, and only when, it is the nearest")
 		}
@@ -119,7 +120,7 @@ func TestChosenMemberThatDiesIsAnError(t *testing.T) {
 		n.router("a1", via("a0"))
 		victim := n.router("a2", via("a1"))
 		held := hold(victim, "k", netcore.WithGroup(1, 0))
-		go func() { <-held; check(victim.Close()) }()
+		go func() { <-held; must.Do(victim.Close()) }()
 		if got := ask(hub, "k"); len(got) == 0 {
 			n.Error("the answer looks clean and empty")
 		}

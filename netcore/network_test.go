@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/link"
 )
@@ -39,14 +40,14 @@ func via(names ...string) tweak {
 func (n *network) open(mode netcore.Mode, name string, tweaks ...tweak) *netcore.Session {
 	n.Helper()
 	cfg := netcore.DefaultConfig(mode)
-	cfg.ID, cfg.Transport.Link.Memory = must(hlc.ParseID(name)), n.links
+	cfg.ID, cfg.Transport.Link.Memory = must.Get(hlc.ParseID(name)), n.links
 	if mode != netcore.Client {
 		cfg.Listen = []string{"mem/" + name}
 	}
 	for _, change := range tweaks {
 		change(&cfg)
 	}
-	s := must(netcore.Open(n.Context(), cfg))
+	s := must.Get(netcore.Open(n.Context(), cfg))
 	n.Cleanup(func() { _ = s.Close() })
 	synctest.Wait()
 	return s
@@ -62,17 +63,6 @@ func (n *network) peer(name string, tweaks ...tweak) *netcore.Session {
 
 func (n *network) client(name, gateway string, tweaks ...tweak) *netcore.Session {
 	return n.open(netcore.Client, name, append(tweaks, via(gateway))...)
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
 }
 
 // log collects lines from handlers.
@@ -110,7 +100,7 @@ func sorted(lines []string) []string { return slices.Sorted(slices.Values(lines)
 
 func subscribe(s *netcore.Session, keyExpr string, opts ...netcore.Option) *log {
 	l := new(log)
-	must(s.Subscribe(keyExpr, l.sample, opts...))
+	must.Get(s.Subscribe(keyExpr, l.sample, opts...))
 	synctest.Wait()
 	return l
 }
@@ -118,7 +108,7 @@ func subscribe(s *netcore.Session, keyExpr string, opts ...netcore.Option) *log 
 // answer declares a queryable that replies with a name.
 func answer(s *netcore.Session, keyExpr, name string, opts ...netcore.Option) *netcore.Queryable {
 	defer synctest.Wait()
-	return must(s.Queryable(keyExpr, func(q *netcore.Query) {
+	return must.Get(s.Queryable(keyExpr, func(q *netcore.Query) {
 		_ = q.Reply(&netcore.Sample{Key: q.Key, Payload: []byte(name)})
 	}, opts...))
 }
@@ -127,7 +117,7 @@ func answer(s *netcore.Session, keyExpr, name string, opts ...netcore.Option) *n
 func hold(s *netcore.Session, keyExpr string, opts ...netcore.Option) <-chan *netcore.Query {
 	defer synctest.Wait()
 	held := make(chan *netcore.Query, 100)
-	must(s.Queryable(keyExpr, func(q *netcore.Query) { held <- q.Keep() }, opts...))
+	must.Get(s.Queryable(keyExpr, func(q *netcore.Query) { held <- q.Keep() }, opts...))
 	return held
 }
 
@@ -148,7 +138,7 @@ func ask(s *netcore.Session, selector string, opts ...netcore.Option) (lines []s
 func alive(s *netcore.Session, keyExpr string) (keys []string) {
 	synctest.Wait()
 	for reply, err := range s.Liveliness().Get(context.Background(), keyExpr) {
-		keys = append(keys, must(reply, err).Key)
+		keys = append(keys, must.Get(reply, err).Key)
 	}
 	return keys
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
@@ -21,9 +22,9 @@ type raw struct {
 func (n *network) raw(mode netcore.Mode, to string) *raw {
 	r, cfg := new(raw), transport.DefaultConfig()
 	cfg.Link.Memory = n.links
-	manager := must(transport.NewManager(transport.Identity{ID: hlc.NewID(), Mode: mode}, cfg, r, nil))
+	manager := must.Get(transport.NewManager(transport.Identity{ID: hlc.NewID(), Mode: mode}, cfg, r, nil))
 	n.Cleanup(func() { _ = manager.Close() })
-	r.link = must(manager.Dial(n.Context(), "mem/"+to))
+	r.link = must.Get(manager.Dial(n.Context(), "mem/"+to))
 	return r
 }
 
@@ -56,7 +57,7 @@ func (r *raw) Receive(m wire.Message, _ *transport.Flusher) error {
 // send returns what comes back.
 func (r *raw) send(messages ...wire.Message) []string {
 	for _, m := range messages {
-		check(r.link.Send(m, nil))
+		must.Do(r.link.Send(m, nil))
 	}
 	return r.take()
 }
@@ -68,19 +69,19 @@ func interest(id uint32, key string, options wire.InterestOptions) *wire.Interes
 func TestAggregateInterests(t *testing.T) {
 	simulate(t, func(n *network) {
 		router, pico := n.router("a1"), n.raw(netcore.Client, "a1")
-		one := must(router.Subscribe("k/**", func(*netcore.Sample) {}))
+		one := must.Get(router.Subscribe("k/**", func(*netcore.Sample) {}))
 		n.expect(pico.send(interest(0, "k/1", wire.WantSubscribers|wire.Aggregate)), "subscriber 1 k/1 for 0", "final 0 for 0")
-		two := must(router.Subscribe("*/1", func(*netcore.Sample) {}))
-		check(one.Close())
+		two := must.Get(router.Subscribe("*/1", func(*netcore.Sample) {}))
+		must.Do(one.Close())
 		n.expect(pico.take())
-		check(two.Close())
+		must.Do(two.Close())
 		n.expect(pico.take(), "undeclare 1")
 
 		n.expect(pico.send(interest(1, "q/*", wire.WantQueryables|wire.Aggregate)), "final 0 for 1")
 		answer(router, "q/1", "", complete)
 		n.expect(pico.take(), "queryable 2 q/*")
 		whole := answer(router, "q/**", "", complete)
-		check(whole.Close())
+		must.Do(whole.Close())
 		n.expect(pico.take(), "queryable 2 q/* complete", "queryable 2 q/*")
 		n.expect(pico.send(&wire.Interest{ID: 1}), "undeclare 2")
 	})

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
 // collect returns a function that gives the samples received since its last call.
 func collect(s *netcore.Session, keyExpr string) func() []*netcore.Sample {
 	received := make(chan *netcore.Sample, 2000)
-	must(s.Subscribe(keyExpr, func(sample *netcore.Sample) { received <- sample.Clone() }))
+	must.Get(s.Subscribe(keyExpr, func(sample *netcore.Sample) { received <- sample.Clone() }))
 	synctest.Wait()
 	return func() (samples []*netcore.Sample) {
 		for synctest.Wait(); len(received) > 0; {
@@ -37,7 +38,7 @@ func TestSampleArrivesUnchanged(t *testing.T) {
 			Timestamp: hlc.Timestamp{Time: 7, ID: hlc.ID{9}}, Attachment: []byte{}, Source: netcore.Source{ID: hlc.ID{3}, Entity: 4, Sequence: 5},
 			QoS: netcore.QoS{Priority: netcore.RealTime, Congestion: netcore.Drop, Express: true},
 		}
-		check(n.client("c1", "a1").Publish(&sent))
+		must.Do(n.client("c1", "a1").Publish(&sent))
 		got := received()[0]
 		if sent.From = got.From; !reflect.DeepEqual(*got, sent) || got.From.ID.String() != "a1" {
 			got.Payload = nil
@@ -58,7 +59,7 @@ func TestStampedOnceWhereItEnters(t *testing.T) {
 		behind := n.router("a2", via("a1"), skewed(-10*time.Second))
 		second := collect(behind, "k")
 		s := n.client("c1", "a1")
-		check(errors.Join(s.Put("k", nil), s.Delete("k")))
+		must.Do(errors.Join(s.Put("k", nil), s.Delete("k")))
 		a, b := first(), second()
 		for i := range 2 {
 			if a[i].Timestamp.ID.String() != "a1" || a[i].Timestamp != b[i].Timestamp {
@@ -81,9 +82,9 @@ func TestTimestampsFromTheFuture(t *testing.T) {
 			received, s := collect(router, "k"), n.client("c1", "a1")
 			future := hlc.Timestamp{Time: hlc.FromTime(time.Now().Add(time.Hour)), ID: hlc.ID{7}}
 			for range 1000 {
-				check(s.Put("k", nil, netcore.WithTimestamp(future)))
+				must.Do(s.Put("k", nil, netcore.WithTimestamp(future)))
 			}
-			check(s.Put("k", nil))
+			must.Do(s.Put("k", nil))
 			got := received()
 			if want := map[bool]int{false: 1001, true: 1}[drop]; len(got) != want || got[want-1].Timestamp.Before(got[0].Timestamp) {
 				n.Errorf("%d samples, or the normal put lost", len(got))
@@ -100,13 +101,13 @@ func TestPutFollowsTheUnstampedDeleteBeforeIt(t *testing.T) {
 		received := collect(n.router("a1"), "k/**")
 		// Like a stock router, this one leaves deletes unstamped; its puts are late.
 		stock := n.router("a2", via("a1"), skewed(-time.Second), func(c *netcore.Config) { c.Timestamping = false })
-		put := func(key string, t hlc.Timestamp) { check(stock.Put(key, nil, netcore.WithTimestamp(t))) }
+		put := func(key string, t hlc.Timestamp) { must.Do(stock.Put(key, nil, netcore.WithTimestamp(t))) }
 		for _, deleted := range []string{"k/1", "k/*"} {
 			chosen := hlc.Timestamp{Time: stock.Node().Clock().Physical(), ID: hlc.ID{7}}
-			check(stock.Delete(deleted))
+			must.Do(stock.Delete(deleted))
 			put("k/1", stock.Node().Clock().Now())
 			put("k/1", stock.Node().Clock().Now())
-			check(stock.Delete(deleted))
+			must.Do(stock.Delete(deleted))
 			put("k/1", chosen)
 			got := received()
 			for i := range 3 {
@@ -125,27 +126,27 @@ func TestMatchingAndFilteringAtTheWriter(t *testing.T) {
 	simulate(t, func(n *network) {
 		router := n.router("a1")
 		s, other := n.client("c1", "a1"), n.client("c2", "a1")
-		publisher := must(s.Publisher("k/1"))
-		querier := must(s.Querier("k/1", netcore.WithTarget(netcore.AllComplete)))
+		publisher := must.Get(s.Publisher("k/1"))
+		querier := must.Get(s.Querier("k/1", netcore.WithTarget(netcore.AllComplete)))
 		var events log
-		must(publisher.OnMatching(func(m bool) { events.add("publisher %v", m) }))
-		must(querier.OnMatching(func(m bool) { events.add("querier %v", m) }))
+		must.Get(publisher.OnMatching(func(m bool) { events.add("publisher %v", m) }))
+		must.Get(querier.OnMatching(func(m bool) { events.add("querier %v", m) }))
 		n.expect(events.take())
-		check(publisher.Put(nil))
+		must.Do(publisher.Put(nil))
 		if synctest.Wait(); router.Node().Stats().Samples != 0 {
 			n.Error("a sample that nobody wants was sent")
 		}
 
 		var heard log
-		subscriber := must(other.Subscribe("k/*", heard.sample))
+		subscriber := must.Get(other.Subscribe("k/*", heard.sample))
 		answer(other, "k/**", "partial")
 		n.expect(events.take(), "publisher true")
 		answer(other, "k/*", "whole", complete)
 		n.expect(events.take(), "querier true")
-		check(publisher.Delete())
+		must.Do(publisher.Delete())
 		n.expect(heard.take(), "delete k/1")
 		for reply, err := range querier.Get(n.Context(), "") {
-			heard.add("%s", must(reply, err).Payload)
+			heard.add("%s", must.Get(reply, err).Payload)
 		}
 		n.expect(heard.take(), "whole")
 
@@ -154,9 +155,9 @@ func TestMatchingAndFilteringAtTheWriter(t *testing.T) {
 		if events.take(); !publisher.Matching() || !querier.Matching() {
 			n.Error("not matching after a reconnection")
 		}
-		check(subscriber.Close())
+		must.Do(subscriber.Close())
 		n.expect(events.take(), "publisher false")
-		if check(publisher.Close()); !errors.Is(publisher.Put(nil), netcore.ErrClosed) {
+		if must.Do(publisher.Close()); !errors.Is(publisher.Put(nil), netcore.ErrClosed) {
 			n.Error("a closed publisher published")
 		}
 	})
@@ -167,17 +168,17 @@ func TestLiveliness(t *testing.T) {
 		n.router("a1")
 		n.peer("b1", via("a1"))
 		holder, s := n.client("c1", "a1"), n.client("c2", "b1")
-		old := must(holder.Liveliness().Token("t/old"))
+		old := must.Get(holder.Liveliness().Token("t/old"))
 		synctest.Wait()
 		var fresh, all log
-		must(s.Liveliness().Subscribe("t/*", fresh.sample))
-		must(s.Liveliness().Subscribe("t/*", all.sample, netcore.WithHistory()))
+		must.Get(s.Liveliness().Subscribe("t/*", fresh.sample))
+		must.Get(s.Liveliness().Subscribe("t/*", all.sample, netcore.WithHistory()))
 		n.expect(fresh.take())
 		n.expect(all.take(), "put t/old")
 
-		twin := must(holder.Liveliness().Token("t/new"))
-		must(holder.Liveliness().Token("t/new"))
-		check(errors.Join(twin.Close(), old.Close()))
+		twin := must.Get(holder.Liveliness().Token("t/new"))
+		must.Get(holder.Liveliness().Token("t/new"))
+		must.Do(errors.Join(twin.Close(), old.Close()))
 		n.expect(fresh.take(), "put t/new", "delete t/old")
 		n.links.Cut("a1")
 		pass(5 * time.Second)
@@ -189,14 +190,14 @@ func TestLiveliness(t *testing.T) {
 func TestEndedInterestLeavesNoGhosts(t *testing.T) {
 	simulate(t, func(n *network) {
 		router, s := n.router("a1"), n.client("c1", "a1")
-		token := must(router.Liveliness().Token("t"))
-		subscriber := must(s.Liveliness().Subscribe("t", func(*netcore.Sample) {}))
+		token := must.Get(router.Liveliness().Token("t"))
+		subscriber := must.Get(s.Liveliness().Subscribe("t", func(*netcore.Sample) {}))
 		n.expect(alive(s, "t"), "t")
-		check(subscriber.Close())
+		must.Do(subscriber.Close())
 		if synctest.Wait(); s.Node().Stats().Tokens != 0 {
 			n.Error("the client keeps a token that it is not told about")
 		}
-		check(token.Close())
+		must.Do(token.Close())
 		n.expect(alive(s, "t"))
 	})
 }
@@ -207,7 +208,7 @@ func TestLocality(t *testing.T) {
 		local := subscribe(router, "*", netcore.WithLocality(netcore.LocalOnly))
 		remote := subscribe(router, "*", netcore.WithLocality(netcore.RemoteOnly))
 		outside := subscribe(s, "*")
-		check(errors.Join(router.Put("kept", nil, netcore.WithLocality(netcore.LocalOnly)), s.Put("sent", nil, netcore.WithLocality(netcore.RemoteOnly))))
+		must.Do(errors.Join(router.Put("kept", nil, netcore.WithLocality(netcore.LocalOnly)), s.Put("sent", nil, netcore.WithLocality(netcore.RemoteOnly))))
 		n.expect(local.take(), "put kept")
 		n.expect(remote.take(), "put sent")
 		n.expect(outside.take())
@@ -220,16 +221,16 @@ func TestNamespace(t *testing.T) {
 		s := n.client("c1", "a1", func(c *netcore.Config) { c.Namespace = "site/one" })
 		inside, outside := subscribe(s, "**"), subscribe(router, "**", netcore.WithLocality(netcore.RemoteOnly))
 		for _, key := range []string{"site/one/k", "site/two/k", "site/one", "*/*/w", "site/**"} {
-			check(router.Put(key, nil))
+			must.Do(router.Put(key, nil))
 		}
 		n.expect(inside.take(), "put k", "put w", "put **")
-		check(s.Put("out", nil))
+		must.Do(s.Put("out", nil))
 		n.expect(outside.take(), "put site/one/out")
 		answer(s, "q", "inner")
 		answer(router, "site/one/r", "outer")
 		n.expect(ask(router, "site/*/q"), "inner")
 		n.expect(ask(s, "r"), "outer")
-		must(s.Liveliness().Token("t"))
+		must.Get(s.Liveliness().Token("t"))
 		n.expect(alive(router, "**"), "site/one/t")
 		n.expect(alive(s, "**"), "t")
 	})
@@ -246,7 +247,7 @@ func TestPublicationQoSOverridesOwnSamplesOnly(t *testing.T) {
 			key     string
 			changed bool
 		}{{router, "k/1", true}, {router, "k/**", false}, {s, "k/1", false}} {
-			check(sent.by.Put(sent.key, nil))
+			must.Do(sent.by.Put(sent.key, nil))
 			if got := received()[0].QoS; got.Express != sent.changed || (got.Priority == netcore.Background) != sent.changed {
 				n.Errorf("%s: %+v", sent.key, got)
 			}
@@ -259,7 +260,7 @@ func TestStalledSubscriberDelaysOthersOnce(t *testing.T) {
 		router := n.router("a1")
 		release := make(chan struct{})
 		defer close(release)
-		must(n.client("c1", "a1").Subscribe("k", func(*netcore.Sample) { <-release }))
+		must.Get(n.client("c1", "a1").Subscribe("k", func(*netcore.Sample) { <-release }))
 		healthy, start := subscribe(n.client("c2", "a1"), "k"), time.Now()
 		for range 2000 {
 			if err := router.Put("k", make([]byte, 32<<10)); err != nil && !errors.Is(err, netcore.ErrDropped) {
@@ -287,7 +288,7 @@ func TestSamplesIterator(t *testing.T) {
 			}
 		}()
 		synctest.Wait()
-		check(s.Put("k", nil))
+		must.Do(s.Put("k", nil))
 		n.expect(heard.take(), "put k")
 		cancel()
 		if n.expect(heard.take(), "context canceled"); s.Node().Stats().Subscribers != 0 {
@@ -301,7 +302,7 @@ func TestTooManyDeclarationsCloseOnlyThatLink(t *testing.T) {
 		router := n.router("a1", func(c *netcore.Config) { c.Limits.TableBytes = 10_000 })
 		modest := subscribe(n.client("c1", "a1"), "k")
 		subscribe(n.client("c2", "a1"), strings.Repeat("chunk/", 100)+"k")
-		check(router.Put("k", nil))
+		must.Do(router.Put("k", nil))
 		if n.expect(modest.take(), "put k"); len(router.Node().Neighbours()) != 1 || router.Node().Stats().Subscribers != 1 {
 			n.Errorf("%+v", router.Node().Stats())
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -27,17 +28,17 @@ func TestTargets(t *testing.T) {
 		n.expect(ask(asker, "k/1", netcore.WithTarget(netcore.All)), "far", "near", "partial")
 		n.expect(ask(asker, "k/1", netcore.WithTarget(netcore.AllComplete)), "far", "near")
 		n.expect(ask(asker, "other"))
-		check(near.Close())
+		must.Do(near.Close())
 		n.expect(ask(asker, "k/1"), "far")
 	})
 }
 
 func TestConsolidation(t *testing.T) {
 	simulate(t, func(n *network) {
-		must(n.router("a1").Queryable("k/*", func(q *netcore.Query) {
+		must.Get(n.router("a1").Queryable("k/*", func(q *netcore.Query) {
 			for _, text := range []string{"b2", "a2", "a1", "a3", "b2"} {
 				stamp := hlc.Timestamp{Time: hlc.Time(text[1]), ID: hlc.ID{1}}
-				check(q.Reply(&netcore.Sample{Key: "k/" + text[:1], Payload: []byte(text), Timestamp: stamp}))
+				must.Do(q.Reply(&netcore.Sample{Key: "k/" + text[:1], Payload: []byte(text), Timestamp: stamp}))
 			}
 			if q.Reply(&netcore.Sample{Key: "elsewhere"}) == nil {
 				n.Error("replied outside the query's key")
@@ -46,7 +47,7 @@ func TestConsolidation(t *testing.T) {
 		asker := n.client("c1", "a1")
 		get := func(selector string, mode netcore.Consolidation) (got []string) {
 			for reply, err := range asker.Get(n.Context(), selector, netcore.WithConsolidation(mode)) {
-				got = append(got, string(must(reply, err).Payload))
+				got = append(got, string(must.Get(reply, err).Payload))
 			}
 			return got
 		}
@@ -84,7 +85,7 @@ func TestStreamThatMakesProgressDoesNotTimeOut(t *testing.T) {
 			q := <-held
 			for i := range 5 {
 				time.Sleep(9 * time.Second)
-				check(q.Reply(&netcore.Sample{Key: "k", Payload: fmt.Append(nil, i)}))
+				must.Do(q.Reply(&netcore.Sample{Key: "k", Payload: fmt.Append(nil, i)}))
 			}
 		}()
 		got := ask(n.client("c1", "a1"), "k", netcore.WithIdleTimeout(10*time.Second))
@@ -96,7 +97,7 @@ func TestLeavingTheLoopCancelsTheQuery(t *testing.T) {
 	simulate(t, func(n *network) {
 		n.router("a1")
 		stopped := make(chan error)
-		must(n.router("a2", via("a1")).Queryable("k", func(q *netcore.Query) {
+		must.Get(n.router("a2", via("a1")).Queryable("k", func(q *netcore.Query) {
 			q = q.Keep()
 			go func() {
 				var err error
@@ -123,7 +124,7 @@ func TestLostBranchIsAnError(t *testing.T) {
 		victim := n.client("c2", "a1")
 		held := hold(victim, "k")
 		answer(n.client("c3", "a1"), "k", "survivor")
-		go func() { <-held; check(victim.Close()) }()
+		go func() { <-held; must.Do(victim.Close()) }()
 		n.expect(ask(n.client("c1", "a1"), "k"), "error: the link to c2 was lost before it finished answering", "survivor")
 	})
 }
@@ -132,7 +133,7 @@ func TestClientWithoutRouterReportsIt(t *testing.T) {
 	simulate(t, func(n *network) {
 		router := n.router("a1")
 		s := n.client("c1", "a1")
-		check(router.Close())
+		must.Do(router.Close())
 		n.expect(ask(s, "k"), "error: "+netcore.ErrNotConnected.Error())
 		if err := s.Put("k", nil); !errors.Is(err, netcore.ErrNotConnected) {
 			n.Errorf("put: %v", err)
@@ -152,7 +153,7 @@ func TestGetFuncEndsOnceWhateverEndsIt(t *testing.T) {
 		hold(router, "k")
 		var events log
 		start := func(ctx context.Context, s *netcore.Session) {
-			check(s.GetFunc(ctx, "k", func(_ *netcore.Reply, err error) bool { events.add("%v", err); return true }, func() { events.add("done") }))
+			must.Do(s.GetFunc(ctx, "k", func(_ *netcore.Reply, err error) bool { events.add("%v", err); return true }, func() { events.add("done") }))
 		}
 		ctx, cancel := context.WithCancel(n.Context())
 		start(ctx, router)
@@ -161,7 +162,7 @@ func TestGetFuncEndsOnceWhateverEndsIt(t *testing.T) {
 
 		s := router.Node().Session()
 		start(n.Context(), s)
-		check(s.Close())
+		must.Do(s.Close())
 		n.expect(events.take(), netcore.ErrClosed.Error(), "done")
 		pass(time.Minute)
 		n.expect(events.take())
@@ -173,7 +174,7 @@ func TestPendingQueriesAreLimited(t *testing.T) {
 		held := hold(n.router("a1", func(c *netcore.Config) { c.Limits.PendingQueries = 2 }), "k")
 		s := n.client("c1", "a1")
 		for range 2 {
-			check(s.GetFunc(n.Context(), "k", func(*netcore.Reply, error) bool { return true }, nil))
+			must.Do(s.GetFunc(n.Context(), "k", func(*netcore.Reply, error) bool { return true }, nil))
 		}
 		n.expect(ask(s, "k"), "error: too many queries: 2 from this session are still open")
 		(<-held).Finish()

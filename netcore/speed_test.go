@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/transport"
@@ -23,7 +24,7 @@ type bench struct {
 func newBench(tb testing.TB) *bench {
 	cfg := netcore.DefaultConfig(netcore.Router)
 	cfg.Transport.Link.Memory, cfg.Listen = link.NewMemory(), []string{"mem/router"}
-	b := &bench{tb, must(netcore.Open(tb.Context(), cfg)), cfg}
+	b := &bench{tb, must.Get(netcore.Open(tb.Context(), cfg)), cfg}
 	tb.Cleanup(func() { _ = b.Close() })
 	return b
 }
@@ -44,7 +45,7 @@ func (s *sink) Closed(error) {}
 func (s *sink) Receive(m wire.Message, f *transport.Flusher) error {
 	switch m := m.(type) {
 	case *wire.Request:
-		check(s.Send(&wire.Response{ID: m.ID, Key: m.Key}, f))
+		must.Do(s.Send(&wire.Response{ID: m.ID, Key: m.Key}, f))
 		return s.Send(&wire.ResponseFinal{ID: m.ID}, f)
 	case *wire.ResponseFinal:
 		s.finals <- struct{}{}
@@ -54,18 +55,18 @@ func (s *sink) Receive(m wire.Message, f *transport.Flusher) error {
 
 func (b *bench) client() *sink {
 	s := &sink{finals: make(chan struct{}, 64)}
-	manager := must(transport.NewManager(transport.Identity{ID: hlc.NewID(), Mode: netcore.Client}, b.cfg.Transport, s, nil))
+	manager := must.Get(transport.NewManager(transport.Identity{ID: hlc.NewID(), Mode: netcore.Client}, b.cfg.Transport, s, nil))
 	b.Cleanup(func() { _ = manager.Close() })
-	must(manager.Dial(b.Context(), "mem/router"))
+	must.Get(manager.Dial(b.Context(), "mem/router"))
 	return s
 }
 
 func (s *sink) declare(kind wire.DeclareKind, id int, key string) {
-	check(s.Send(&wire.Declare{Kind: kind, ID: uint32(id), Key: wire.Key{Suffix: key}}, nil))
+	must.Do(s.Send(&wire.Declare{Kind: kind, ID: uint32(id), Key: wire.Key{Suffix: key}}, nil))
 }
 
 func (s *sink) ask(id int, key string) {
-	check(s.Send(&wire.Request{ID: uint32(id), Key: wire.Key{Suffix: key}}, nil))
+	must.Do(s.Send(&wire.Request{ID: uint32(id), Key: wire.Key{Suffix: key}}, nil))
 }
 
 // sync returns once the router has handled all that s has sent.
@@ -84,12 +85,12 @@ func workloads(b *bench) map[string]func(i int) {
 	to.declare(wire.DeclareSubscriber, 1, "relayed/**")
 	to.declare(wire.DeclareQueryable, 1, "relayed/**")
 	to.sync()
-	must(b.Subscribe("stored/**", func(*netcore.Sample) {}))
-	must(b.Queryable("stored/**", func(q *netcore.Query) {
-		check(q.Reply(&netcore.Sample{Key: q.Key, Payload: payload}))
+	must.Get(b.Subscribe("stored/**", func(*netcore.Sample) {}))
+	must.Get(b.Queryable("stored/**", func(q *netcore.Query) {
+		must.Do(q.Reply(&netcore.Sample{Key: q.Key, Payload: payload}))
 	}, complete, netcore.WithGroup(1, 0)))
 	push := func(key string) {
-		check(from.Send(&wire.Push{Key: wire.Key{Suffix: key}, Sample: wire.Sample{Payload: payload}}, nil))
+		must.Do(from.Send(&wire.Push{Key: wire.Key{Suffix: key}, Sample: wire.Sample{Payload: payload}}, nil))
 	}
 	// Queries go in rounds of 32.
 	ask := func(i int, key string) {
@@ -102,7 +103,7 @@ func workloads(b *bench) map[string]func(i int) {
 	return map[string]func(int){
 		"relayed sample": func(int) { push("relayed/key") },
 		"stored sample":  func(i int) { push(keys[i%len(keys)]) },
-		"local sample":   func(i int) { check(b.Publish(&netcore.Sample{Key: keys[i%len(keys)], Payload: payload})) },
+		"local sample":   func(i int) { must.Do(b.Publish(&netcore.Sample{Key: keys[i%len(keys)], Payload: payload})) },
 		"relayed query":  func(i int) { ask(i, "relayed/key") },
 		"stored query":   func(i int) { ask(i, keys[i%len(keys)]) },
 	}
@@ -142,7 +143,7 @@ func BenchmarkDeclaration(b *testing.B) {
 				for i := range size.each {
 					s.declare(wire.DeclareSubscriber, i, fmt.Sprintf("fleet/%d/topic/%d", c, i))
 				}
-				check(s.Send(interest(1, fmt.Sprintf("fleet/%d/status", c), wire.WantSubscribers), nil))
+				must.Do(s.Send(interest(1, fmt.Sprintf("fleet/%d/status", c), wire.WantSubscribers), nil))
 				s.sync()
 			}
 			s := router.client()

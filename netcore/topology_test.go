@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -19,7 +20,7 @@ type party struct {
 
 func join(s *netcore.Session) party {
 	answer(s, "all", s.ID().String())
-	must(s.Liveliness().Token("here/" + s.ID().String()))
+	must.Get(s.Liveliness().Token("here/" + s.ID().String()))
 	return party{s, subscribe(s, "news/*")}
 }
 
@@ -31,7 +32,7 @@ func (n *network) expectExactlyOnce(parties []party) {
 	for _, p := range parties {
 		name := p.ID().String()
 		names, news, tokens = append(names, name), append(news, "put news/"+name), append(tokens, "here/"+name)
-		check(p.Put("news/"+name, nil))
+		must.Do(p.Put("news/"+name, nil))
 	}
 	for _, p := range parties {
 		n.expect(sorted(p.heard.take()), sorted(news)...)
@@ -60,7 +61,7 @@ func TestRandomMeshesDeliverExactlyOnceAndHeal(t *testing.T) {
 						}
 					}
 					weights := func(c *netcore.Config) {
-						c.LinkWeights = map[hlc.ID]uint16{must(hlc.ParseID(name(rng.IntN(size)))): uint16(1 + rng.IntN(400))}
+						c.LinkWeights = map[hlc.ID]uint16{must.Get(hlc.ParseID(name(rng.IntN(size)))): uint16(1 + rng.IntN(400))}
 					}
 					parties = append(parties, join(n.router(name(i), via(links...), weights)), join(n.client("c"+name(i), name(i))))
 				}
@@ -68,7 +69,7 @@ func TestRandomMeshesDeliverExactlyOnceAndHeal(t *testing.T) {
 
 				victim := 2 * rng.IntN(size)
 				lost := slices.Clone(parties[victim : victim+2])
-				check(lost[0].Close())
+				must.Do(lost[0].Close())
 				parties = slices.Delete(parties, victim, victim+2)
 				n.expectExactlyOnce(parties)
 
@@ -119,7 +120,7 @@ func TestPeerWithSeveralRouters(t *testing.T) {
 			join(n.peer("b1", via("a1", "a2"), noAutoconnect)),
 		}
 		n.expectExactlyOnce(parties)
-		check(parties[1].Close())
+		must.Do(parties[1].Close())
 		n.expectExactlyOnce([]party{parties[0], parties[2], parties[3], parties[5], parties[6]})
 	})
 }
@@ -137,8 +138,8 @@ func TestGossipCanBeSwitchedOff(t *testing.T) {
 func TestConnectivityEvents(t *testing.T) {
 	simulate(t, func(n *network) {
 		var events log
-		must(n.router("a1").OnConnectivity(func(c netcore.Connectivity) { events.add("%v %v", c.Neighbour.ID, c.Connected) }))
-		check(n.client("c1", "a1").Close())
+		must.Get(n.router("a1").OnConnectivity(func(c netcore.Connectivity) { events.add("%v %v", c.Neighbour.ID, c.Connected) }))
+		must.Do(n.client("c1", "a1").Close())
 		n.expect(events.take(), "c1 true", "c1 false")
 	})
 }

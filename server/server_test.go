@@ -13,25 +13,19 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server"
 	"github.com/varve-io/varve/server/config"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // embed runs a server in this process. stop returns what Run did.
 func embed(t *testing.T, dir string) (s *server.Server, stop func() error) {
 	t.Helper()
-	cfg := must(config.Load(config.Flags{Data: dir, Store: []string{"a/**"}, Listen: []string{"tcp/127.0.0.1:0"}, RESTHTTPPort: "0"}))
+	cfg := must.Get(config.Load(config.Flags{Data: dir, Store: []string{"a/**"}, Listen: []string{"tcp/127.0.0.1:0"}, RESTHTTPPort: "0"}))
 	cfg.Node.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	s = must(server.New(cfg))
+	s = must.Get(server.New(cfg))
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() { ended <- s.Run(ctx) }()
@@ -43,9 +37,9 @@ func embed(t *testing.T, dir string) (s *server.Server, stop func() error) {
 func request(t *testing.T, s *server.Server, target string) net.Conn {
 	t.Helper()
 	address := strings.TrimPrefix(s.URL(), "http://")
-	conn := must(net.Dial("tcp", address))
+	conn := must.Get(net.Dial("tcp", address))
 	t.Cleanup(func() { _ = conn.Close() })
-	must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, address))
+	must.Get(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, address))
 	return conn
 }
 
@@ -54,12 +48,12 @@ func TestStopIsNotHeldUpByReadersAndLeavesNoGoroutine(t *testing.T) {
 	s, stop := embed(t, dir)
 	writer := client.New(s.Node().Session(), testkit.Patience)
 	for i := range 3 {
-		must(writer.Put(t.Context(), fmt.Sprint("a/", i), make([]byte, 12<<20), 1))
+		must.Get(writer.Put(t.Context(), fmt.Sprint("a/", i), make([]byte, 12<<20), 1))
 	}
 	scan := request(t, s, "/a/**")
-	response := must(http.ReadResponse(bufio.NewReader(scan), nil))
-	must(request(t, s, "/a/0").Read(make([]byte, 1)))
-	must(request(t, s, "/a/absent").Read(make([]byte, 1))) // stays open, and idle
+	response := must.Get(http.ReadResponse(bufio.NewReader(scan), nil))
+	must.Get(request(t, s, "/a/0").Read(make([]byte, 1)))
+	must.Get(request(t, s, "/a/absent").Read(make([]byte, 1))) // stays open, and idle
 	if err := stop(); err != nil {
 		t.Fatal(err)
 	}
@@ -88,10 +82,10 @@ func TestStopIsNotHeldUpByReadersAndLeavesNoGoroutine(t *testing.T) {
 
 func TestAnApplicationsErrorIsAnEntry(t *testing.T) {
 	s, stop := embed(t, t.TempDir())
-	must(s.Node().Session().Queryable("app", func(q *netcore.Query) { _ = q.ReplyError([]byte("no"), netcore.ParseEncoding("text/plain")) }))
-	response := must(http.ReadResponse(bufio.NewReader(request(t, s, "/app")), nil))
+	must.Get(s.Node().Session().Queryable("app", func(q *netcore.Query) { _ = q.ReplyError([]byte("no"), netcore.ParseEncoding("text/plain")) }))
+	response := must.Get(http.ReadResponse(bufio.NewReader(request(t, s, "/app")), nil))
 	const want = `[{"key":"ERROR","value":"no","encoding":"text/plain","timestamp":null}]`
-	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusOK || body != want {
+	if body := string(must.Get(io.ReadAll(response.Body))); response.StatusCode != http.StatusOK || body != want {
 		t.Errorf("got %s: %s", response.Status, body)
 	}
 	if err := stop(); err != nil {

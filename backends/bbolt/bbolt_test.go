@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/backends/bbolt"
 	"github.com/varve-io/varve/backends/storetest"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 func TestContract(t *testing.T) {
@@ -21,74 +22,67 @@ func TestContract(t *testing.T) {
 	}})
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestDamagedRecordIsNamedAndTheRestIsServed(t *testing.T) {
 	dir := t.TempDir()
 	store, err := bbolt.Open(dir)
-	check(t, err)
+	must.Pass(t, err)
 	if _, err := bbolt.Open(dir); err == nil || !strings.Contains(err.Error(), "locked") {
 		t.Errorf("a second open gave %v", err)
 	}
 	tx, err := store.Begin()
-	check(t, err)
+	must.Pass(t, err)
 	for _, key := range []string{"bad", "good"} {
 		tx.SetRecord(&backends.Event{Key: key, Timestamp: hlc.Timestamp{ID: hlc.ID{1}}, Value: backends.Value{Payload: []byte(key + " value")}})
 	}
-	check(t, errors.Join(tx.Commit(), store.Close()))
+	must.Pass(t, errors.Join(tx.Commit(), store.Close()))
 
 	path := filepath.Join(dir, "data.db")
 	file, err := os.ReadFile(path)
-	check(t, err)
-	check(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("bad value"), []byte("bad valve")), 0o600))
+	must.Pass(t, err)
+	must.Pass(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("bad value"), []byte("bad valve")), 0o600))
 
 	store, err = bbolt.Open(dir)
-	check(t, err)
+	must.Pass(t, err)
 	if _, err := store.Get("bad", backends.Values, new(backends.Scratch)); !errors.Is(err, backends.ErrCorrupt) || !strings.Contains(err.Error(), "bad") {
 		t.Errorf("the damaged record gave %v", err)
 	}
 	if e, err := store.Get("good", backends.Values, new(backends.Scratch)); err != nil || string(e.Payload) != "good value" {
 		t.Errorf("the intact record gave %v, %v", e, err)
 	}
-	check(t, store.Close())
+	must.Pass(t, store.Close())
 }
 
 func TestDamagedKeyIsNotAbsence(t *testing.T) {
 	for _, damaged := range []string{"rkey-a", "rkey-z"} {
 		dir := t.TempDir()
 		store, err := bbolt.Open(dir)
-		check(t, err)
+		must.Pass(t, err)
 		tx, err := store.Begin()
-		check(t, err)
+		must.Pass(t, err)
 		tx.SetRecord(&backends.Event{Key: "key-m", Timestamp: hlc.Timestamp{ID: hlc.ID{1}}})
-		check(t, errors.Join(tx.Commit(), store.Close()))
+		must.Pass(t, errors.Join(tx.Commit(), store.Close()))
 
 		path := filepath.Join(dir, "data.db")
 		file, err := os.ReadFile(path)
-		check(t, err)
-		check(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("rkey-m"), []byte(damaged)), 0o600))
+		must.Pass(t, err)
+		must.Pass(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("rkey-m"), []byte(damaged)), 0o600))
 
 		store, err = bbolt.Open(dir)
-		check(t, err)
+		must.Pass(t, err)
 		if _, err := store.Get("key-m", backends.Values, new(backends.Scratch)); !errors.Is(err, backends.ErrCorrupt) {
 			t.Errorf("a get of the key that became %q gave %v", damaged, err)
 		}
 		view, err := store.View()
-		check(t, err)
+		must.Pass(t, err)
 		records, err := view.Records(backends.Values)
-		check(t, err)
+		must.Pass(t, err)
 		if records.Seek("key-m"); !errors.Is(records.Close(), backends.ErrCorrupt) {
 			t.Errorf("a scan passed over the key that became %q", damaged)
 		}
 		// Its neighbours in other spaces, which a start reads, are not affected.
 		_, horizonsErr := view.Horizons()
 		_, indexErr := view.Lookup(nil, []byte("absent"))
-		check(t, errors.Join(horizonsErr, indexErr))
-		check(t, errors.Join(view.Close(), store.Close()))
+		must.Pass(t, errors.Join(horizonsErr, indexErr))
+		must.Pass(t, errors.Join(view.Close(), store.Close()))
 	}
 }

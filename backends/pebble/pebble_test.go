@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/backends/storetest"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 func TestContract(t *testing.T) {
@@ -23,29 +24,22 @@ func TestContract(t *testing.T) {
 	}})
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 var sample = backends.Event{Key: "k", Timestamp: hlc.Timestamp{ID: hlc.ID{1}}}
 
 func TestSyncedCommitSurvivesPowerLoss(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	store, err := pebble.Open("/a/b", pebble.Options{Files: disk})
-	check(t, err)
+	must.Pass(t, err)
 	tx, err := store.Begin()
-	check(t, err)
+	must.Pass(t, err)
 	tx.SetRecord(&sample)
-	check(t, errors.Join(tx.Commit(), store.Sync()))
+	must.Pass(t, errors.Join(tx.Commit(), store.Sync()))
 	after, err := pebble.Open("/a/b", pebble.Options{Files: disk.CrashClone(vfs.CrashCloneCfg{})})
-	check(t, err)
+	must.Pass(t, err)
 	if e, err := after.Get("k", backends.Values, new(backends.Scratch)); e == nil {
 		t.Errorf("the record is gone: %v", err)
 	}
-	check(t, errors.Join(store.Close(), after.Close()))
+	must.Pass(t, errors.Join(store.Close(), after.Close()))
 }
 
 func TestOtherDirectoriesAreRefusedUntouched(t *testing.T) {
@@ -57,7 +51,7 @@ func TestOtherDirectoriesAreRefusedUntouched(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		for name, text := range files {
-			check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+			must.Pass(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 		}
 		_, err := pebble.Open(dir, pebble.Options{})
 		for _, err := range []error{err, pebble.Check(dir)} {
@@ -74,11 +68,11 @@ func TestOtherDirectoriesAreRefusedUntouched(t *testing.T) {
 func TestSecondOpenIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	store, err := pebble.Open(dir, pebble.Options{})
-	check(t, err)
+	must.Pass(t, err)
 	if _, err := pebble.Open(dir, pebble.Options{}); err == nil || !strings.Contains(err.Error(), "locked") {
 		t.Errorf("got %v", err)
 	}
-	check(t, store.Close())
+	must.Pass(t, store.Close())
 }
 
 type shrinkingDisk struct {
@@ -94,11 +88,11 @@ func TestFullDiskRefusesPutsUntilSpaceReturns(t *testing.T) {
 	disk := &shrinkingDisk{FS: vfs.NewMem()}
 	disk.free.Store(300 << 20)
 	store, err := pebble.Open("/a", pebble.Options{Files: disk})
-	check(t, err)
+	must.Pass(t, err)
 	if err := store.Admit(&sample); !errors.Is(err, backends.ErrFull) {
 		t.Errorf("a put gave %v", err)
 	}
-	check(t, store.Admit(&backends.Event{Key: "k", Kind: backends.Delete}))
+	must.Pass(t, store.Admit(&backends.Event{Key: "k", Kind: backends.Delete}))
 	disk.free.Store(10 << 30)
-	check(t, errors.Join(store.Admit(&sample), store.Close()))
+	must.Pass(t, errors.Join(store.Admit(&sample), store.Close()))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // model is the obvious store.
@@ -118,18 +119,18 @@ func (m *model) compare(s *subject, r backends.Reader) {
 		if value, ok := m.index[key]; ok && key >= from && key < "c/2" {
 			entries = append(entries, key+"="+value)
 		}
-		if got := string(must(r.Lookup(nil, []byte(key)))); got != m.index[key] {
+		if got := string(must.Get(r.Lookup(nil, []byte(key)))); got != m.index[key] {
 			s.Fatalf("index entry %q is %q, want %q", key, got, m.index[key])
 		}
 	}
 	s.same("records from "+from, s.records(r, from), records)
 	for entry, err := range r.Index([]byte(from), []byte("c/2")) {
-		gotEntries = append(gotEntries, string(must(entry, err).Key)+"="+string(entry.Value))
+		gotEntries = append(gotEntries, string(must.Get(entry, err).Key)+"="+string(entry.Value))
 	}
-	if !slices.Equal(gotEntries, entries) || must(r.Horizons()) != m.horizons {
-		s.Fatalf("index %v and horizons %v, want %v and %v", gotEntries, must(r.Horizons()), entries, m.horizons)
+	if !slices.Equal(gotEntries, entries) || must.Get(r.Horizons()) != m.horizons {
+		s.Fatalf("index %v and horizons %v, want %v and %v", gotEntries, must.Get(r.Horizons()), entries, m.horizons)
 	}
-	cursor := must(r.Records(backends.Heads))
+	cursor := must.Get(r.Records(backends.Heads))
 	for _, key := range scriptKeys {
 		if e, want := cursor.Find(key), m.records[key]; (e == nil) != want.Timestamp.IsZero() || e != nil && e.Timestamp != want.Timestamp {
 			s.Fatalf("found %v for %q, want %v", e, key, want)

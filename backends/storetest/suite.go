@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // Volume makes the stores under test.
@@ -32,7 +33,7 @@ func Run(t *testing.T, v Volume) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &subject{T: t, open: v.New(t), durable: v.Durable}
-			s.store = must(s.open())
+			s.store = must.Get(s.open())
 			test(s)
 			s.check(s.store.Close())
 			if _, err := s.store.View(); !errors.Is(err, backends.ErrClosed) {
@@ -49,13 +50,6 @@ type subject struct {
 	store   backends.Store
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func (s *subject) check(err error) {
 	s.Helper()
 	if err != nil {
@@ -65,14 +59,14 @@ func (s *subject) check(err error) {
 
 func (s *subject) write(fill func(backends.Tx)) {
 	s.Helper()
-	tx := must(s.store.Begin())
+	tx := must.Get(s.store.Begin())
 	fill(tx)
 	s.check(tx.Commit())
 }
 
 func (s *subject) read(look func(backends.View)) {
 	s.Helper()
-	view := must(s.store.View())
+	view := must.Get(s.store.View())
 	defer func() { s.check(view.Close()) }()
 	look(view)
 }
@@ -80,19 +74,19 @@ func (s *subject) read(look func(backends.View)) {
 func (s *subject) reopen() {
 	if s.durable {
 		s.check(s.store.Close())
-		s.store = must(s.open())
+		s.store = must.Get(s.open())
 	}
 }
 
 func (s *subject) get(key string) []backends.Event {
-	if e := must(s.store.Get(key, backends.Values, new(backends.Scratch))); e != nil {
+	if e := must.Get(s.store.Get(key, backends.Values, new(backends.Scratch))); e != nil {
 		return []backends.Event{e.Clone()}
 	}
 	return nil
 }
 
 func (s *subject) records(r backends.Reader, from string) (events []backends.Event) {
-	cursor := must(r.Records(backends.Values))
+	cursor := must.Get(r.Records(backends.Values))
 	for e := cursor.Seek(from); e != nil; e = cursor.Next() {
 		events = append(events, e.Clone())
 	}
@@ -102,7 +96,7 @@ func (s *subject) records(r backends.Reader, from string) (events []backends.Eve
 
 func collect(seq iter.Seq2[*backends.Event, error]) (events []backends.Event) {
 	for e, err := range seq {
-		events = append(events, must(e, err).Clone())
+		events = append(events, must.Get(e, err).Clone())
 	}
 	return events
 }
@@ -191,7 +185,7 @@ func testIsolation(s *subject) {
 
 func testAbort(s *subject) {
 	e := put("k", 1, "v")
-	tx := must(s.store.Begin())
+	tx := must.Get(s.store.Begin())
 	tx.SetRecord(&e)
 	tx.Abort()
 	s.keep(put("other", 1, ""))

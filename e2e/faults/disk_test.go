@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -29,10 +30,10 @@ func TestAFullDiskRefusesPutsAndRecovers(t *testing.T) {
 			s := testkit.NewVarve(t, testkit.Storage("s", "k/**", testkit.Config{"volume": volume}))
 			// The server gets a disk of 600 MB in a mount namespace of its own.
 			s.Under = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m disk "$0" && exec "$@"`, s.Data}
-			check(t, os.Mkdir(s.Data, 0o700))
+			must.Pass(t, os.Mkdir(s.Data, 0o700))
 			s.Start()
 			hog := fmt.Sprintf("/proc/%d/root%s/hog", s.PID(), s.Data)
-			check(t, os.WriteFile(hog, make([]byte, 100<<20), 0o600))
+			must.Pass(t, os.WriteFile(hog, make([]byte, 100<<20), 0o600))
 			session, c := dial(t, s)
 			defer session.Close()
 
@@ -47,19 +48,19 @@ func TestAFullDiskRefusesPutsAndRecovers(t *testing.T) {
 				t.Fatalf("put %d gave %v", stored, err)
 			}
 			// Pebble may free a little by itself, so take that too.
-			check(t, os.WriteFile(hog+"2", make([]byte, 60<<20), 0o600))
+			must.Pass(t, os.WriteFile(hog+"2", make([]byte, 60<<20), 0o600))
 			if code, body := s.HTTP(http.MethodPut, "/k/rest", string(noise(16<<20))); code != http.StatusInsufficientStorage {
 				t.Errorf("REST gave %d %s", code, body)
 			}
-			check(t, session.Put("k/plain", noise(16<<20)))
+			must.Pass(t, session.Put("k/plain", noise(16<<20)))
 			testkit.EventuallyEqual(t, 1, func() float64 { return metric(t, s, "varve_storage_dropped_events") })
-			must(c.Delete(t.Context(), "k/0", 1))
+			must.Get(c.Delete(t.Context(), "k/0", 1))
 			if got := len(values(t, c, "k/**")); got != stored-1 {
 				t.Errorf("%d of %d values can be read", got, stored-1)
 			}
 
-			check(t, errors.Join(os.Remove(hog), os.Remove(hog+"2")))
-			must(c.Put(t.Context(), "k/again", noise(1<<20), 1))
+			must.Pass(t, errors.Join(os.Remove(hog), os.Remove(hog+"2")))
+			must.Get(c.Put(t.Context(), "k/again", noise(1<<20), 1))
 			s.Stop()
 		})
 	}
@@ -78,7 +79,7 @@ func TestMaxSizeBoundsAnArchive(t *testing.T) {
 			e.Timestamp.Time -= hlc.Time(seconds-second) * hlc.Second
 			events = append(events, e)
 		}
-		check(t, c.WriteBatch(t.Context(), events, 1))
+		must.Pass(t, c.WriteBatch(t.Context(), events, 1))
 	}
 	testkit.Eventually(t, func() error { return atMost("the history", metric(t, s, "varve_storage_history_bytes"), 50e6) })
 	if got := values(t, c, "k/7?_agg=count")["k/7"]; got != "49" {
@@ -98,14 +99,14 @@ func TestDamageIsNamedAndNeverServed(t *testing.T) {
 			for i := range 100 {
 				key := fmt.Sprintf("k/%02d", i)
 				written[key] = noise(1000)
-				must(c.Put(t.Context(), key, written[key], 1))
+				must.Get(c.Put(t.Context(), key, written[key], 1))
 			}
-			check(t, session.Close())
+			must.Pass(t, session.Close())
 			s.Restart() // which moves Pebble's log into a table
 			s.Stop()
-			for _, path := range must(filepath.Glob(filepath.Join(s.Data, "storages", "*", "*"))) {
-				file := must(os.ReadFile(path))
-				check(t, os.WriteFile(path, bytes.ReplaceAll(file, written["k/50"][500:516], make([]byte, 16)), 0o600))
+			for _, path := range must.Get(filepath.Glob(filepath.Join(s.Data, "storages", "*", "*"))) {
+				file := must.Get(os.ReadFile(path))
+				must.Pass(t, os.WriteFile(path, bytes.ReplaceAll(file, written["k/50"][500:516], make([]byte, 16)), 0o600))
 			}
 			s.Start()
 			session, c = dial(t, s)

@@ -10,23 +10,10 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // dial opens a session that the caller closes.
 func dial(t *testing.T, s *testkit.Server) (*netcore.Session, *client.Client) {
@@ -34,7 +21,7 @@ func dial(t *testing.T, s *testkit.Server) (*netcore.Session, *client.Client) {
 	config := netcore.DefaultConfig(netcore.Client)
 	config.Connect = []string{s.Endpoint}
 	session, err := netcore.Open(t.Context(), config)
-	check(t, err)
+	must.Pass(t, err)
 	return session, client.New(session, testkit.Patience)
 }
 
@@ -42,7 +29,7 @@ func values(t *testing.T, c *client.Client, selector string) map[string]string {
 	t.Helper()
 	all := map[string]string{}
 	for reply, err := range c.Get(t.Context(), selector) {
-		check(t, err)
+		must.Pass(t, err)
 		all[reply.Key] = string(reply.Payload)
 	}
 	return all
@@ -55,7 +42,7 @@ func metric(t *testing.T, s *testkit.Server, prefix string) (sum float64) {
 	found := false
 	for line := range strings.Lines(text) {
 		if fields := strings.Fields(line); strings.HasPrefix(line, prefix) {
-			sum, found = sum+must(strconv.ParseFloat(fields[len(fields)-1], 64)), true
+			sum, found = sum+must.Get(strconv.ParseFloat(fields[len(fields)-1], 64)), true
 		}
 	}
 	if !found {

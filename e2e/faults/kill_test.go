@@ -17,6 +17,7 @@ import (
 	"github.com/varve-io/varve/backends/bbolt"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/server/storage/ledger"
@@ -116,7 +117,7 @@ func killRepeatedly(t *testing.T, volume durableVolume, kills int) {
 	for kill := 0; ; kill++ {
 		link.Cut()
 		for range 200 {
-			check(t, otherSession.Put(fmt.Sprint("k/missed/", rng.IntN(1000)), []byte("x")))
+			must.Pass(t, otherSession.Put(fmt.Sprint("k/missed/", rng.IntN(1000)), []byte("x")))
 		}
 		victim.Start()
 		session, c := dial(t, victim)
@@ -132,14 +133,14 @@ func killRepeatedly(t *testing.T, volume durableVolume, kills int) {
 			acked += w.acked
 		}
 		if kill == kills {
-			check(t, session.Close())
+			must.Pass(t, session.Close())
 			break
 		}
 		link.Heal()
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		_, err := c.Put(ctx, "k/ready", nil, client.Here)
-		check(t, err)
+		must.Pass(t, err)
 		for i := range writers {
 			running.Go(func() { writers[i].run(ctx, c) })
 		}
@@ -157,8 +158,8 @@ func killRepeatedly(t *testing.T, volume durableVolume, kills int) {
 	}
 	victim.Kill()
 	if volume.open != nil {
-		store := must(volume.open(filepath.Join(victim.Data, "storages", "s")))
-		l := must(ledger.Open(store, ledger.Settings{KeyExpr: "k/**", History: true, Replication: new(alignment.DefaultSettings())}))
-		check(t, errors.Join(ledgertest.Audit(l), store.Close()))
+		store := must.Get(volume.open(filepath.Join(victim.Data, "storages", "s")))
+		l := must.Get(ledger.Open(store, ledger.Settings{KeyExpr: "k/**", History: true, Replication: new(alignment.DefaultSettings())}))
+		must.Pass(t, errors.Join(ledgertest.Audit(l), store.Close()))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -23,7 +24,7 @@ func TestOverloadLeavesNothingBehind(t *testing.T) {
 	defer publisher.Close()
 	readerSession, reader := dial(t, s)
 	defer readerSession.Close()
-	must(c.Put(t.Context(), "k/probe", []byte("here"), 1))
+	must.Get(c.Put(t.Context(), "k/probe", []byte("here"), 1))
 	const goroutines, files, heap = "go_goroutines", "process_open_fds", "process_resident_memory_bytes"
 	idleGoroutines, idleFiles := metric(t, s, goroutines), metric(t, s, files)
 
@@ -34,8 +35,8 @@ func TestOverloadLeavesNothingBehind(t *testing.T) {
 		frozen.Subscribe("k/**")
 		frozen.Sync()
 		frozen.Process.Signal(syscall.SIGSTOP)
-		deaf := must(net.Dial("tcp", s.URL[len("http://"):]))
-		must(fmt.Fprint(deaf, "GET /k/** HTTP/1.1\r\nHost: localhost\r\nAccept: text/event-stream\r\n\r\n"))
+		deaf := must.Get(net.Dial("tcp", s.URL[len("http://"):]))
+		must.Get(fmt.Fprint(deaf, "GET /k/** HTTP/1.1\r\nHost: localhost\r\nAccept: text/event-stream\r\n\r\n"))
 		var load sync.WaitGroup
 		load.Go(func() {
 			for i := range 100_000 {
@@ -60,11 +61,11 @@ func TestOverloadLeavesNothingBehind(t *testing.T) {
 			}
 		}
 		load.Wait()
-		must(c.Put(t.Context(), "k/probe", []byte("here"), 1))
+		must.Get(c.Put(t.Context(), "k/probe", []byte("here"), 1))
 		sent++
 		resident = append(resident, metric(t, s, heap))
 		frozen.Kill()
-		check(t, deaf.Close())
+		must.Pass(t, deaf.Close())
 		time.Sleep(soak.Size(0, 10*time.Second))
 	}
 
@@ -81,15 +82,15 @@ func TestOverloadLeavesNothingBehind(t *testing.T) {
 	middle, last := resident[len(resident)/2], resident[len(resident)-1]
 	t.Logf("%d rounds; resident %.0f MiB halfway and %.0f MiB at the end; goroutines %.0f to %.0f; files %.0f to %.0f",
 		len(resident), middle/(1<<20), last/(1<<20), idleGoroutines, metric(t, s, goroutines), idleFiles, metric(t, s, files))
-	check(t, atMost("resident memory", last, min(1<<30, 1.5*middle)))
+	must.Pass(t, atMost("resident memory", last, min(1<<30, 1.5*middle)))
 }
 
 func TestAHugeValueComesBack(t *testing.T) {
 	s := testkit.Serve(t, "--store", "k/**", "--history")
 	value := noise(soak.Size(32<<20, 256<<20))
 	session, c := dial(t, s)
-	must(c.Put(t.Context(), "k/huge", value, 1))
-	check(t, session.Close())
+	must.Get(c.Put(t.Context(), "k/huge", value, 1))
+	must.Pass(t, session.Close())
 	t.Logf("resident after the put: %.0f MiB", metric(t, s, "process_resident_memory_bytes")/(1<<20))
 	s.Kill()
 	s.Start()

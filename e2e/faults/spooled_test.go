@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/backends/s3"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/backends/spool/spooltest"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -29,19 +30,19 @@ func spooledVolume(name string) func(*testing.T) durableVolume {
 			case "influxdb":
 				return influxdb.New(influxdb.Settings{URL: site.Service.URL, Database: "data"}, storage)
 			}
-			return must(s3.New(t.Context(), s3.Settings{URL: site.Service.URL, Bucket: "data", AccessKey: rig.S3AccessKey, SecretKey: rig.S3SecretKey}, storage))
+			return must.Get(s3.New(t.Context(), s3.Settings{URL: site.Service.URL, Bucket: "data", AccessKey: rig.S3AccessKey, SecretKey: rig.S3SecretKey}, storage))
 		}
 		if name == "s3" {
 			site.Volume["upload_interval"] = "50ms"
 		}
 		config := rig.Merge(site.Config, testkit.Config{storagePath + "volume": site.Volume})
 		return durableVolume{config, func(dir string) (backends.Store, error) {
-			left := must(spool.Open(t.Context(), remote(storage), spool.Options{Storage: storage, Dir: dir}))
+			left := must.Get(spool.Open(t.Context(), remote(storage), spool.Options{Storage: storage, Dir: dir}))
 			want := records(t, left)
-			check(t, left.Drain(t.Context()))
+			must.Pass(t, left.Drain(t.Context()))
 			reader := storage
 			reader.ReadOnly = true
-			rebuilt := must(spool.Open(t.Context(), remote(reader), spool.Options{Storage: reader, Dir: t.TempDir()}))
+			rebuilt := must.Get(spool.Open(t.Context(), remote(reader), spool.Options{Storage: reader, Dir: t.TempDir()}))
 			if got := records(t, rebuilt); !reflect.DeepEqual(got, want) {
 				t.Errorf("a rebuild gave %d records that differ from the node's %d", len(got), len(want))
 			}
@@ -51,11 +52,11 @@ func spooledVolume(name string) func(*testing.T) durableVolume {
 }
 
 func records(t *testing.T, store backends.Store) (all []string) {
-	view := must(store.View())
-	cursor := must(view.Records(backends.Values))
+	view := must.Get(store.View())
+	cursor := must.Get(view.Records(backends.Values))
 	for e := cursor.Seek(""); e != nil; e = cursor.Next() {
 		all = append(all, string(spool.AppendEvent(nil, e)))
 	}
-	check(t, errors.Join(cursor.Close(), view.Close()))
+	must.Pass(t, errors.Join(cursor.Close(), view.Close()))
 	return all
 }

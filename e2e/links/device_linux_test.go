@@ -7,6 +7,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -15,10 +16,10 @@ func cable(t *testing.T) (endpoints [2]string) {
 	var masters [2]*os.File
 	for i := range masters {
 		master, terminal, err := pty.Open()
-		check(t, err)
+		must.Pass(t, err)
 		t.Cleanup(func() { _, _ = master.Close(), terminal.Close() })
 		// Until a node opens it, a terminal would echo.
-		check(t, unix.IoctlSetTermios(int(terminal.Fd()), unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.B115200}))
+		must.Pass(t, unix.IoctlSetTermios(int(terminal.Fd()), unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.B115200}))
 		masters[i], endpoints[i] = master, "serial/"+terminal.Name()+"#baudrate=115200;exclusive=false"
 	}
 	go func() { _, _ = masters[0].WriteTo(masters[1]) }()

@@ -10,18 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
 type config = testkit.Config
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // hears sends probes until the subscriber has one, so that the route is known
 // to stand, however long a link or declaration takes.
@@ -93,7 +87,7 @@ func bothWays(t *testing.T, release testkit.Release, prepare func(*testing.T) se
 // shortPath returns a path that fits a Unix socket's address.
 func shortPath(t *testing.T) string {
 	dir, err := os.MkdirTemp("", "varve")
-	check(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir + "/link"
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
@@ -84,7 +85,7 @@ func TestVarveFindsStockNodes(t *testing.T) {
 		defer cancel()
 		found := map[hlc.ID]netcore.Mode{}
 		for hello, err := range netcore.Scout(ctx, cfg.Scouting.Multicast, netcore.Router, netcore.Peer) {
-			check(t, err)
+			must.Pass(t, err)
 			if found[hello.ID] = hello.Mode; len(found) == 2 {
 				time.AfterFunc(500*time.Millisecond, cancel) // time for an answer that must not come
 			}
@@ -95,7 +96,7 @@ func TestVarveFindsStockNodes(t *testing.T) {
 
 		cfg.Scouting.Multicast.Autoconnect.Modes = []netcore.Mode{netcore.Router}
 		session, err := netcore.Open(t.Context(), cfg)
-		check(t, err)
+		must.Pass(t, err)
 		defer session.Close()
 		for range 2 { // the second router is found when the first has gone
 			heard := router.Subscribe("k")

@@ -11,19 +11,20 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
 func writeFile(t *testing.T, text string) string {
 	path := shortPath(t) + ".json"
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Pass(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func configFile(t *testing.T, parts ...config) string {
 	text, err := rig.Merge(parts...).JSON()
-	check(t, err)
+	must.Pass(t, err)
 	return writeFile(t, string(text))
 }
 
@@ -44,7 +45,7 @@ type authority struct {
 
 func newAuthority(t *testing.T) authority {
 	a, err := rig.NewAuthority(t.TempDir())
-	check(t, err)
+	must.Pass(t, err)
 	return authority{a, t}
 }
 
@@ -53,7 +54,7 @@ func (a authority) trusted() config { return config{"transport/link/tls/root_ca_
 // mutual lets a node listen and dial under a name.
 func (a authority) mutual(name string) config {
 	certificate, key, err := a.Issue(name)
-	check(a.t, err)
+	must.Pass(a.t, err)
 	return rig.Merge(a.trusted(), config{"transport/link/tls": config{
 		"enable_mtls":        true,
 		"listen_certificate": certificate, "listen_private_key": key,
@@ -107,9 +108,9 @@ func TestCertificatesInEndpointOptions(t *testing.T) {
 	t.Parallel()
 	ca, endpoint := newAuthority(t), "tls/"+testkit.Address(t)
 	certificate, keyFile, err := ca.Issue("router")
-	check(t, err)
+	must.Pass(t, err)
 	key, err := os.ReadFile(keyFile)
-	check(t, err)
+	must.Pass(t, err)
 	encoded := base64.StdEncoding.EncodeToString(key)
 	varve := alsoOn(testkit.NewVarve(t), endpoint+"#listen_certificate_file="+certificate+";listen_private_key_base64="+encoded)
 	if !admitted(t, endpoint+"#root_ca_certificate_file="+ca.File) || admitted(t, endpoint) {
@@ -141,7 +142,7 @@ func TestPasswordsDecideWhoConnects(t *testing.T) {
 
 func newKeyPair(t *testing.T) (settings config, publicFile string) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
+	must.Pass(t, err)
 	encode := func(kind string, der []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/advanced"
@@ -36,7 +37,7 @@ func TestAdvancedSubscriberOfAStockPublisher(t *testing.T) {
 	endpoint, cut, heal := relayTo(t, router)
 	client := start(t, netcore.Client, to(endpoint))
 	var heard lines
-	must(advanced.NewSubscriber(client.Session, "k/*", heard.sample, advanced.SubscriberConfig{
+	must.Get(advanced.NewSubscriber(client.Session, "k/*", heard.sample, advanced.SubscriberConfig{
 		History: true, Recover: true, OnMiss: func(m advanced.Miss) { heard.add(fmt.Sprint(m.Count, " missed from ", m.Source.ID)) },
 	}))
 	testkit.EventuallyEqual(t, values("0", "1"), heard.get)
@@ -51,7 +52,7 @@ func TestAdvancedSubscriberOfAStockPublisher(t *testing.T) {
 func TestAdvancedPublisherForAStockSubscriber(t *testing.T) {
 	t.Parallel()
 	router := start(t, netcore.Router, nil)
-	publisher := must(advanced.NewPublisher(router.Session, "k/1", advanced.PublisherConfig{Cache: 3, Heartbeat: beat, Detectable: true}))
+	publisher := must.Get(advanced.NewPublisher(router.Session, "k/1", advanced.PublisherConfig{Cache: 3, Heartbeat: beat, Detectable: true}))
 	put := func(list ...string) {
 		for _, value := range list {
 			_ = publisher.Put([]byte(value))
@@ -81,7 +82,7 @@ func TestStorageRecoversAndReplays(t *testing.T) {
 			history := func() []string {
 				return testkit.Strings(reader.Query(testkit.Query{Selector: "k/**?_time=[..]", Consolidation: "none"}))
 			}
-			testkit.EventuallyEqual(t, true, must(router.Publisher("k/1")).Matching)
+			testkit.EventuallyEqual(t, true, must.Get(router.Publisher("k/1")).Matching)
 			stock := testkit.StockClient(t, router.Endpoint, testkit.Config{"timestamping/enabled": stamping})
 			publisher := stock.AdvancedPublisher("k/1", testkit.AdvancedPublisherOptions{Cache: 10, Heartbeat: beat})
 			publisher.Put("0")

@@ -13,16 +13,10 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func eachRelease(t *testing.T, run func(*testing.T, testkit.Release)) {
 	t.Parallel()
@@ -49,7 +43,7 @@ func start(t *testing.T, mode netcore.Mode, connect []string, tweaks ...tweak) o
 	for _, change := range tweaks {
 		change(&cfg)
 	}
-	o.Session = must(netcore.Open(t.Context(), cfg))
+	o.Session = must.Get(netcore.Open(t.Context(), cfg))
 	t.Cleanup(func() { _ = o.Close() })
 	return o
 }
@@ -79,7 +73,7 @@ func (l *lines) get() []string {
 }
 
 func (o own) answer(keyExpr, text string, opts ...netcore.Option) *netcore.Queryable {
-	return must(o.Queryable(keyExpr, func(q *netcore.Query) { _ = q.Reply(&netcore.Sample{Key: q.Key, Payload: []byte(text)}) }, opts...))
+	return must.Get(o.Queryable(keyExpr, func(q *netcore.Query) { _ = q.Reply(&netcore.Sample{Key: q.Key, Payload: []byte(text)}) }, opts...))
 }
 
 // ask returns every payload and error, sorted.
@@ -126,10 +120,10 @@ type party struct {
 
 func ownParty(name string, o own) party {
 	var heard lines
-	must(o.Subscribe("news/*", heard.sample))
+	must.Get(o.Subscribe("news/*", heard.sample))
 	o.answer("all", name)
-	must(o.Liveliness().Token("here/" + name))
-	publisher := must(o.Publisher("news/" + name))
+	must.Get(o.Liveliness().Token("here/" + name))
+	publisher := must.Get(o.Publisher("news/" + name))
 	return party{
 		name: name, put: func(value string) { _ = publisher.Put([]byte(value)) }, heard: heard.get,
 		ask: func() []string { return o.ask("all") },

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
@@ -14,7 +15,7 @@ import (
 func TestLivelinessBothWays(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release testkit.Release) {
 		router := start(t, netcore.Router, nil)
-		old := must(router.Liveliness().Token("t/old"))
+		old := must.Get(router.Liveliness().Token("t/old"))
 		holder, watcher := release.Start(t, "client", testkit.Connect(router.Endpoint)), release.Start(t, "client", testkit.Connect(router.Endpoint))
 		fresh := watcher.WatchTokens("t/*", false)
 		watcher.Sync()
@@ -33,8 +34,8 @@ func TestLivelinessBothWays(t *testing.T) {
 		stock := release.Start(t, "router")
 		token, client := stock.Token("t/old"), start(t, netcore.Client, to(stock.Endpoint))
 		var live, history lines
-		must(client.Liveliness().Subscribe("t/*", live.sample))
-		must(client.Liveliness().Subscribe("t/*", history.sample, netcore.WithHistory()))
+		must.Get(client.Liveliness().Subscribe("t/*", live.sample))
+		must.Get(client.Liveliness().Subscribe("t/*", history.sample, netcore.WithHistory()))
 		testkit.EventuallyEqual(t, []string{"t/old="}, history.get)
 		token.Undeclare()
 		testkit.EventuallyEqual(t, []string{"t/old deleted"}, live.get)
@@ -46,7 +47,7 @@ func TestMatchingBothWays(t *testing.T) {
 	router := start(t, netcore.Router, nil)
 	stock := testkit.StockClient(t, router.Endpoint)
 	publisher, querier := stock.Publisher("k/1", testkit.PublisherOptions{}), stock.Querier(testkit.Query{Selector: "k/1", Target: "all_complete"})
-	subscriber := must(router.Subscribe("k/**", func(*netcore.Sample) {}))
+	subscriber := must.Get(router.Subscribe("k/**", func(*netcore.Sample) {}))
 	queryable := router.answer("k/*", "x", netcore.WithComplete(true))
 	publisher.AwaitMatching(true)
 	querier.AwaitMatching(true)
@@ -57,7 +58,7 @@ func TestMatchingBothWays(t *testing.T) {
 	gateway := testkit.StartStock(t, "router")
 	client := start(t, netcore.Client, to(gateway.Endpoint))
 	for range 2 { // a second publisher must be told all over again
-		ours, heard := must(client.Publisher("k/1")), gateway.Subscribe("k/*")
+		ours, heard := must.Get(client.Publisher("k/1")), gateway.Subscribe("k/*")
 		testkit.EventuallyEqual(t, true, ours.Matching)
 		_ = ours.Put([]byte("by alias"))
 		if got := heard.Wait(1)[0].String(); got != "k/1=by alias" {
@@ -72,10 +73,10 @@ func TestMatchingBothWays(t *testing.T) {
 // stamps subscribes, and returns a function that gives the timestamps so far.
 func stamps(o own, keyExpr string) func() []hlc.Timestamp {
 	var texts lines
-	must(o.Subscribe(keyExpr, func(s *netcore.Sample) { texts.add(s.Timestamp.String()) }))
+	must.Get(o.Subscribe(keyExpr, func(s *netcore.Sample) { texts.add(s.Timestamp.String()) }))
 	return func() (all []hlc.Timestamp) {
 		for _, text := range texts.get() {
-			all = append(all, must(hlc.ParseTimestamp(text)))
+			all = append(all, must.Get(hlc.ParseTimestamp(text)))
 		}
 		return all
 	}

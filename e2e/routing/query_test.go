@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
@@ -64,7 +65,7 @@ func TestGroupsBehindAStockRouter(t *testing.T) {
 
 		// The stock router ends the branch to a dead member without a word.
 		held := make(chan *netcore.Query, 1)
-		must(two.Queryable("slow", func(q *netcore.Query) {
+		must.Get(two.Queryable("slow", func(q *netcore.Query) {
 			if q.Parameters == "hold" {
 				held <- q.Keep()
 			} else {
@@ -83,7 +84,7 @@ func TestStockRouterDoesNotCutAStreamThatMakesProgress(t *testing.T) {
 	t.Parallel()
 	stock := testkit.StartStock(t, "router", testkit.Config{"queries_default_timeout": 100})
 	const idle, replies = 2 * time.Second, 30
-	must(start(t, netcore.Router, to(stock.Endpoint)).Queryable("k", func(q *netcore.Query) {
+	must.Get(start(t, netcore.Router, to(stock.Endpoint)).Queryable("k", func(q *netcore.Query) {
 		for range replies {
 			if q.Reply(&netcore.Sample{Key: "k", Payload: []byte("more")}) == nil && q.Parameters == "slowly" {
 				time.Sleep(idle / 20)

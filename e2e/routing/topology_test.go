@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
@@ -86,10 +87,10 @@ func TestWithdrawalLostWithALinkLeavesNoGhost(t *testing.T) {
 	relay := testkit.StartRelay(t, strings.TrimPrefix(source.Endpoint, "tcp/"))
 	far := start(t, netcore.Router, to(relay.Endpoint))
 	awaitNeighbours(t, far, source.ID())
-	ghost := must(source.Liveliness().Token("t/ghost"))
-	must(source.Liveliness().Token("t/lasting"))
+	ghost := must.Get(source.Liveliness().Token("t/ghost"))
+	must.Get(source.Liveliness().Token("t/lasting"))
 	var changes lines
-	must(far.Liveliness().Subscribe("t/*", changes.sample, netcore.WithHistory()))
+	must.Get(far.Liveliness().Subscribe("t/*", changes.sample, netcore.WithHistory()))
 	testkit.EventuallyEqual(t, 2, func() int { return len(changes.get()) })
 	start(t, netcore.Router, to(source.Endpoint, far.Endpoint))
 	testkit.EventuallyEqual(t, 3, func() int { return strings.Count(far.Node().Routing().Graphviz(netcore.Router), "--") })

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
 
@@ -39,9 +40,9 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	process, err := rig.Start(cmd)
-	must(t, err)
+	must.Pass(t, err)
 	if err := process.Wait(); !errors.As(err, new(*exec.ExitError)) {
-		must(t, err)
+		must.Pass(t, err)
 	}
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
 }
@@ -50,7 +51,7 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 func StartProcess(t testing.TB, cmd *exec.Cmd) *rig.Process {
 	t.Helper()
 	process, err := rig.Start(cmd)
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() {
 		process.Kill()
 		showLog(t, cmd.Path, process.Log.String())

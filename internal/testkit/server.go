@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
 
@@ -64,7 +65,7 @@ func NewZenohd(t testing.TB, config ...Config) *Server {
 func newServer(t testing.TB, prepare func(dir string) (*rig.Server, error), config []Config) *Server {
 	t.Helper()
 	server, err := prepare(t.TempDir())
-	must(t, err)
+	must.Pass(t, err)
 	server.Config = rig.Merge(config...)
 	s := &Server{Server: server, t: t}
 	t.Cleanup(func() {
@@ -81,7 +82,7 @@ func newServer(t testing.TB, prepare func(dir string) (*rig.Server, error), conf
 // Start starts the server and waits until it serves.
 func (s *Server) Start() {
 	s.t.Helper()
-	must(s.t, s.TryStart())
+	must.Pass(s.t, s.TryStart())
 }
 
 // TryStart is Start for a server that may refuse. The error holds its log.
@@ -108,7 +109,7 @@ func (s *Server) Kill() {
 func (s *Server) Stop() {
 	s.t.Helper()
 	s.running = false
-	must(s.t, s.Server.Stop())
+	must.Pass(s.t, s.Server.Stop())
 }
 
 // Restart stops varve cleanly and starts it again.
@@ -131,25 +132,25 @@ func (s *Server) Log() string {
 func (s *Server) HTTP(method, path, body string, headers ...string) (status int, answer string) {
 	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+path, strings.NewReader(body))
-	must(s.t, err)
+	must.Pass(s.t, err)
 	request.Close = true // a kept connection would not survive a restart
 	for i := 0; i+1 < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	response, err := (&http.Client{Timeout: Patience}).Do(request)
-	must(s.t, err)
+	must.Pass(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	must.Pass(s.t, err)
 	return response.StatusCode, string(text)
 }
 
 // Binary returns the path of the varve binary, built from this checkout.
 func Binary(t testing.TB) string {
 	t.Helper()
-	must(t, dependOnSources())
+	must.Pass(t, dependOnSources())
 	path, err := rig.Varve()
-	must(t, err)
+	must.Pass(t, err)
 	return path
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
 
@@ -17,14 +18,14 @@ func StartInfluxDB(t testing.TB, env ...string) *rig.Service {
 // this process or its children asks the machine's metadata service.
 func StartS3(t testing.TB) *rig.Service {
 	t.Helper()
-	must(t, os.Setenv("AWS_EC2_METADATA_DISABLED", "true"))
+	must.Pass(t, os.Setenv("AWS_EC2_METADATA_DISABLED", "true"))
 	return startService(t, rig.NewS3, nil)
 }
 
 func startService(t testing.TB, prepare func(dir string) (*rig.Service, error), env []string) *rig.Service {
 	t.Helper()
 	s, err := prepare(t.TempDir())
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() {
 		s.Close()
 		if s.Process != nil {
@@ -32,6 +33,6 @@ func startService(t testing.TB, prepare func(dir string) (*rig.Service, error), 
 		}
 	})
 	s.Env = append(s.Env, env...)
-	must(t, s.Start())
+	must.Pass(t, s.Start())
 	return s
 }

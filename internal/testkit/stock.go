@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
 
@@ -73,7 +74,7 @@ func StartStock(t testing.TB, mode string, config ...Config) *Stock {
 func (r Release) Start(t testing.TB, mode string, config ...Config) *Stock {
 	t.Helper()
 	s, err := r.TryStart(t, mode, config...)
-	must(t, err)
+	must.Pass(t, err)
 	return s
 }
 
@@ -94,7 +95,7 @@ func (r Release) TryStart(t testing.TB, mode string, config ...Config) (*Stock, 
 	wrapper, _ := merged[wrapperKey].([]string)
 	delete(merged, wrapperKey)
 	text, err := merged.JSON()
-	must(t, err)
+	must.Pass(t, err)
 
 	s.launch(append(wrapper, Tool(t, string(r)+"/bin/python", "tools"), "-c", stockProgram))
 	return s, s.try(s.newID(), "open", map[string]string{"config": string(text)}, &s.ID)
@@ -108,12 +109,12 @@ func Under(command ...string) Config { return Config{wrapperKey: command} }
 func (s *Stock) launch(command []string) {
 	s.t.Helper()
 	messages, stdout, err := os.Pipe()
-	must(s.t, err)
+	must.Pass(s.t, err)
 	defer stdout.Close()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout = stdout
 	s.requests, err = cmd.StdinPipe()
-	must(s.t, err)
+	must.Pass(s.t, err)
 	s.Process = StartProcess(s.t, cmd)
 
 	go func() {
@@ -174,7 +175,7 @@ func (s *Stock) try(id int, op string, args, result any, onEvent ...func(json.Ra
 func (s *Stock) call(op string, args, result any, onEvent ...func(json.RawMessage)) int {
 	s.t.Helper()
 	id := s.newID()
-	must(s.t, s.try(id, op, args, result, onEvent...))
+	must.Pass(s.t, s.try(id, op, args, result, onEvent...))
 	return id
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // QoS is the quality of service of a message, in the words of Zenoh's config.
@@ -117,7 +118,7 @@ func (s *Stream[T]) All() []T {
 	s.test().Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	must(s.test(), s.err)
+	must.Pass(s.test(), s.err)
 	return slices.Clone(s.items)
 }
 

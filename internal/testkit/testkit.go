@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
 
@@ -28,17 +29,10 @@ var (
 	Storage = rig.Storage
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Eventually waits until check returns nil, and fails with its last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	must(t, rig.Poll(Patience, check))
+	must.Pass(t, rig.Poll(Patience, check))
 }
 
 // EventuallyEqual waits until get returns want.
@@ -56,7 +50,7 @@ func EventuallyEqual[T any](t testing.TB, want T, get func() T) {
 func Address(t testing.TB) string {
 	t.Helper()
 	port, err := rig.ReservePort()
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(port.Release)
 	return port.Address()
 }
@@ -72,7 +66,7 @@ func Endpoint(t testing.TB) string {
 func Tool(t testing.TB, name, target string) string {
 	t.Helper()
 	path, err := rig.Tool(name, target)
-	must(t, err)
+	must.Pass(t, err)
 	return path
 }
 
@@ -80,7 +74,7 @@ func Tool(t testing.TB, name, target string) string {
 func StartRelay(t testing.TB, target string) *rig.Relay {
 	t.Helper()
 	relay, err := rig.NewRelay(target)
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(relay.Close)
 	return relay
 }

@@ -9,16 +9,10 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/link"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // scene is a publisher's node and a subscriber's, whose link can be cut.
 type scene struct {
@@ -35,10 +29,10 @@ func play(t *testing.T, run func(*scene)) {
 		s := &scene{T: t, links: link.NewMemory()}
 		cfg := netcore.DefaultConfig(netcore.Router)
 		cfg.Transport.Link.Memory, cfg.Listen, cfg.Timestamping = s.links, []string{"mem/a"}, false
-		s.source = must(netcore.Open(t.Context(), cfg))
+		s.source = must.Get(netcore.Open(t.Context(), cfg))
 		defer s.source.Close()
 		cfg.Listen, cfg.Connect = nil, cfg.Listen
-		s.target = must(netcore.Open(t.Context(), cfg))
+		s.target = must.Get(netcore.Open(t.Context(), cfg))
 		defer s.target.Close()
 		synctest.Wait()
 		run(s)
@@ -61,12 +55,12 @@ func (s *scene) Newest(string) (netcore.Source, hlc.Timestamp) {
 
 func (s *scene) subscribe(cfg SubscriberConfig) {
 	cfg.OnMiss = s.Lost
-	must(NewSubscriber(s.target, "k/*", s.Recovered, cfg))
+	must.Get(NewSubscriber(s.target, "k/*", s.Recovered, cfg))
 	synctest.Wait()
 }
 
 func (s *scene) publisher(cfg PublisherConfig) (put func(values ...string)) {
-	p := must(NewPublisher(s.source, "k/1", cfg))
+	p := must.Get(NewPublisher(s.source, "k/1", cfg))
 	return func(values ...string) {
 		for _, value := range values {
 			_ = p.Put([]byte(value))
@@ -149,8 +143,8 @@ func TestGaps(t *testing.T) {
 }
 
 func (s *scene) recoverer(store Store) {
-	r := must(NewRecoverer(s.target, "k/**", store))
-	must(s.target.Subscribe("k/**", func(sample *netcore.Sample) { r.Observe(sample.Key, sample.Source, sample.Timestamp) }))
+	r := must.Get(NewRecoverer(s.target, "k/**", store))
+	must.Get(s.target.Subscribe("k/**", func(sample *netcore.Sample) { r.Observe(sample.Key, sample.Source, sample.Timestamp) }))
 	s.Cleanup(func() { _ = r.Close() })
 	synctest.Wait()
 }
@@ -185,7 +179,7 @@ func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
 			return &netcore.Sample{Key: "k/1", Source: source}
 		}
 		cache := []*netcore.Sample{numbered(0), numbered(1), numbered(2), numbered(3), numbered(4)}
-		must(s.source.Queryable(ownKey("k/1", "pub", source, ""), func(q *netcore.Query) {
+		must.Get(s.source.Queryable(ownKey("k/1", "pub", source, ""), func(q *netcore.Query) {
 			for _, sample := range cache {
 				_ = q.Reply(sample)
 			}

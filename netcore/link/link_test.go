@@ -11,15 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func TestEndpointsPrintAsNormalLocators(t *testing.T) {
 	for text, want := range map[string]struct {
@@ -51,7 +45,7 @@ func TestEndpointsPrintAsNormalLocators(t *testing.T) {
 
 func TestOnlyAllowedProtocolsAreDialed(t *testing.T) {
 	c := Config{Protocols: []string{"tls"}, Memory: NewMemory()}
-	if _, err := c.Dial(t.Context(), must(ParseEndpoint("mem/a"))); err == nil || !strings.Contains(err.Error(), "not among the allowed") {
+	if _, err := c.Dial(t.Context(), must.Get(ParseEndpoint("mem/a"))); err == nil || !strings.Contains(err.Error(), "not among the allowed") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -80,26 +74,26 @@ func TestSerialFramesSurviveAnyBytesAndShowDamage(t *testing.T) {
 }
 
 func TestSecureLinksKnowTheOtherSidesCertificate(t *testing.T) {
-	ca := must(rig.NewAuthority(t.TempDir()))
+	ca := must.Get(rig.NewAuthority(t.TempDir()))
 	settings := func(name string, expire bool) *Config {
 		certificate, key, err := ca.Issue(name)
-		own, secret := PEM{File: must(certificate, err)}, PEM{Text: must(os.ReadFile(key))}
+		own, secret := PEM{File: must.Get(certificate, err)}, PEM{Text: must.Get(os.ReadFile(key))}
 		return &Config{TLS: TLS{
 			RootCA: PEM{File: ca.File}, Mutual: true, CloseOnExpiry: expire,
 			ListenCertificate: own, ListenKey: secret, ConnectCertificate: own, ConnectKey: secret,
 		}}
 	}
 	for _, protocol := range []string{"tls", "quic"} {
-		listener := must(settings("router", true).Listen(t.Context(), must(ParseEndpoint(protocol+"/127.0.0.1:0"))))
+		listener := must.Get(settings("router", true).Listen(t.Context(), must.Get(ParseEndpoint(protocol+"/127.0.0.1:0"))))
 		defer listener.Close()
 		accepted := make(chan Link)
 		go func() {
-			l := must(listener.Accept())
-			accepted <- must(l, l.(Handshaker).Handshake(t.Context()))
+			l := must.Get(listener.Accept())
+			accepted <- must.Get(l, l.(Handshaker).Handshake(t.Context()))
 		}()
-		dialed := must(settings("robot", false).Dial(t.Context(), must(ParseEndpoint(listener.Locators()[0]))))
+		dialed := must.Get(settings("robot", false).Dial(t.Context(), must.Get(ParseEndpoint(listener.Locators()[0]))))
 		defer dialed.Close()
-		must(dialed.Write([]byte{1})) // a QUIC stream shows only once it is used
+		must.Get(dialed.Write([]byte{1})) // a QUIC stream shows only once it is used
 		far := <-accepted
 		defer far.Close()
 		if info := dialed.Info(); info.CommonName != "router" || !info.Expires.IsZero() {

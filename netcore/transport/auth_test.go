@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -20,7 +21,7 @@ func TestPasswordProofMatchesAStockNode(t *testing.T) {
 func TestWhoMayConnect(t *testing.T) {
 	newKey := func() *rsa.PrivateKey {
 		key, err := rsa.GenerateKey(rand.Reader, minOwnKeyBits)
-		check(t, err)
+		must.Pass(t, err)
 		return key
 	}
 	routerKey, aliceKey, otherKey := newKey(), newKey(), newKey()

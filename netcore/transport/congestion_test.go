@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -28,13 +29,13 @@ func TestASlowReaderLosesNothing(t *testing.T) {
 		router.handle(func(wire.Message, *Flusher) { count++; time.Sleep(3 * time.Millisecond) })
 		start := time.Now()
 		for i := range 10_000 {
-			check(t, up.Send(kilobyte(i), nil))
+			must.Pass(t, up.Send(kilobyte(i), nil))
 		}
 		if took := time.Since(start); took < 25*time.Second {
 			t.Errorf("the sender was not slowed: it took %v", took)
 		}
-		check(t, client.Close())
-		check(t, router.Close())
+		must.Pass(t, client.Close())
+		must.Pass(t, router.Close())
 		if count != 10_000 {
 			t.Errorf("%d arrived", count)
 		}
@@ -58,7 +59,7 @@ func TestAStalledReaderDelaysItsSenderOnce(t *testing.T) {
 				dropped++
 			}
 		}
-		check(t, up.Send(&wire.Declare{Kind: wire.DeclareFinal}, nil))
+		must.Pass(t, up.Send(&wire.Declare{Kind: wire.DeclareFinal}, nil))
 		if got := sender.Stats().Dropped; time.Since(start) != 2*time.Second || got != (Drops{Stalled: 1001}) || dropped != 1001 {
 			t.Errorf("%+v after %v", got, time.Since(start))
 		}
@@ -66,7 +67,7 @@ func TestAStalledReaderDelaysItsSenderOnce(t *testing.T) {
 		time.Sleep(time.Minute) // it is held up for six leases
 		reader.resume()
 		reader.received()
-		check(t, up.Send(kilobyte(0), nil))
+		must.Pass(t, up.Send(kilobyte(0), nil))
 		if got, _, ends := reader.seen(); len(got) != accepted+2 || len(ends) != 0 {
 			t.Errorf("%d of %d arrived; ends: %v", len(got), accepted+2, ends)
 		}
@@ -82,7 +83,7 @@ func TestAStallAtTheEndOfAChainCostsTheFeedersNothing(t *testing.T) {
 		far.handle(func(m wire.Message, f *Flusher) { _ = down.Send(m, f) })
 		frozen.pause()
 		for i := range 10_000 {
-			check(t, up.Send(kilobyte(i), nil))
+			must.Pass(t, up.Send(kilobyte(i), nil))
 		}
 		far.received()
 		if got := far.Stats(); got.ReceivedMessages != 10_000 || got.Dropped.Stalled == 0 {
@@ -117,16 +118,16 @@ func TestRepliesThatLostOneEndInAnError(t *testing.T) {
 				_, router, up := newNetwork(t).pair()
 				reply := func(int) wire.Message { return &wire.Response{ID: 7, Sample: wire.Sample{Payload: make([]byte, size)}} }
 				router.pause()
-				check(t, up.Send(&wire.Response{ID: 8}, nil))
+				must.Pass(t, up.Send(&wire.Response{ID: 8}, nil))
 				accepted, _ := fill(up, reply)
 				router.resume()
 				router.received()
 				if err := up.Send(reply(0), nil); !errors.Is(err, ErrDropped) {
 					t.Errorf("a reply after the gap: %v", err)
 				}
-				check(t, up.Send(&wire.ResponseFinal{ID: 8}, nil))
-				check(t, up.Send(&wire.ResponseFinal{ID: 7}, nil))
-				check(t, up.Send(reply(0), nil)) // the id may be used again
+				must.Pass(t, up.Send(&wire.ResponseFinal{ID: 8}, nil))
+				must.Pass(t, up.Send(&wire.ResponseFinal{ID: 7}, nil))
+				must.Pass(t, up.Send(reply(0), nil)) // the id may be used again
 
 				got := router.received()
 				if len(got) != accepted+5 {
@@ -146,14 +147,14 @@ func TestAWaitCanBeCanceled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, router, up := newNetwork(t).pair()
 		router.pause()
-		check(t, up.Send(kilobyte(0), nil))
+		must.Pass(t, up.Send(kilobyte(0), nil))
 		cancel := make(chan struct{})
 		time.AfterFunc(time.Second, func() { close(cancel) })
 		if err := up.SendUntil(numbered(0, 8<<20, 0), nil, cancel); !errors.Is(err, ErrCanceled) {
 			t.Fatal(err)
 		}
 		router.resume()
-		check(t, up.Send(numbered(1, 100_000, 0), nil))
+		must.Pass(t, up.Send(numbered(1, 100_000, 0), nil))
 		if got := router.received(); len(got) != 2 || !same(got[1], numbered(1, 100_000, 0)) {
 			t.Errorf("got %d messages", len(got))
 		}
@@ -184,7 +185,7 @@ func TestCloseGivesUpOnAStalledReaderAndSaysSo(t *testing.T) {
 		client, router, up := newNetwork(t).pair()
 		router.pause()
 		for i := range 400 {
-			check(t, up.Send(kilobyte(i), nil))
+			must.Pass(t, up.Send(kilobyte(i), nil))
 		}
 		start := time.Now()
 		if err := client.Close(); !errors.Is(err, ErrDropped) || time.Since(start) != 10*time.Second || client.Stats().Dropped.Closed == 0 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -50,7 +51,7 @@ func TestEveryMessageArrivesInTheOrderOfItsClass(t *testing.T) {
 					})
 				}
 				wg.Wait()
-				check(t, client.Close())
+				must.Pass(t, client.Close())
 
 				type stream struct {
 					sender uint16
@@ -95,7 +96,7 @@ func TestLowLatencyHasNoRoomForLargeMessages(t *testing.T) {
 		if err := up.Send(numbered(0, 70_000, 0), nil); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("got %v", err)
 		}
-		check(t, up.Send(numbered(1, 60_000, 0), nil))
+		must.Pass(t, up.Send(numbered(1, 60_000, 0), nil))
 		if got := router.received(); len(got) != 1 || !same(got[0], numbered(1, 60_000, 0)) {
 			t.Errorf("got %d messages", len(got))
 		}
@@ -107,8 +108,8 @@ func TestHigherPrioritiesOvertake(t *testing.T) {
 		_, router, up := newNetwork(t).pair()
 		router.received() // the writer has had its first look
 		var f Flusher
-		check(t, up.Send(numbered(0, 8, wire.QoS(0).WithPriority(wire.Background)), &f))
-		check(t, up.Send(numbered(1, 8, wire.QoS(0).WithPriority(wire.RealTime)), &f))
+		must.Pass(t, up.Send(numbered(0, 8, wire.QoS(0).WithPriority(wire.Background)), &f))
+		must.Pass(t, up.Send(numbered(1, 8, wire.QoS(0).WithPriority(wire.RealTime)), &f))
 		if got := router.received(); len(got) != 0 {
 			t.Fatal("messages left before the flush")
 		}
@@ -127,7 +128,7 @@ func TestALargeMessageIsHeldOnce(t *testing.T) {
 		router.handle(func(m wire.Message, _ *Flusher) { arrived <- len(m.(*wire.Push).Sample.Payload) })
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		check(t, up.Send(m, nil))
+		must.Pass(t, up.Send(m, nil))
 		got := <-arrived
 		runtime.ReadMemStats(&after)
 		if allocated := after.TotalAlloc - before.TotalAlloc; got != size || allocated > 2*size {
@@ -150,7 +151,7 @@ func TestRequestAndReplyAllocateNothing(t *testing.T) {
 		}
 	})
 	allocations := testing.AllocsPerRun(2000, func() {
-		check(t, up.Send(&wire.Request{ID: 1, Key: wire.Key{Suffix: "a/b"}}, nil))
+		must.Pass(t, up.Send(&wire.Request{ID: 1, Key: wire.Key{Suffix: "a/b"}}, nil))
 		<-replied
 	})
 	// Under the race detector, pools drop a quarter of what they are given.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -50,9 +51,9 @@ func (n *network) nodeWithID(id hlc.ID, name string, mode wire.Mode, changes ...
 	made := &node{t: n.t}
 	var err error
 	made.Manager, err = NewManager(Identity{ID: id, Mode: mode}, config, made, nil)
-	check(n.t, err)
+	must.Pass(n.t, err)
 	if name != "" {
-		check(n.t, made.Listen(context.Background(), []string{"mem/" + name}, DefaultListenPolicy()))
+		must.Pass(n.t, made.Listen(context.Background(), []string{"mem/" + name}, DefaultListenPolicy()))
 	}
 	made.Start()
 	n.t.Cleanup(func() {
@@ -68,17 +69,10 @@ func (n *network) pair(changes ...func(*Config)) (client, router *node, up *Tran
 	return client, router, client.mustDial("router")
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (n *node) mustDial(name string) *Transport {
 	n.t.Helper()
 	t, err := n.Dial(context.Background(), "mem/"+name)
-	check(n.t, err)
+	must.Pass(n.t, err)
 	return t
 }
 
@@ -170,7 +164,7 @@ type rawClient struct {
 func (n *network) rawLink(name string) *rawClient {
 	config := link.Config{Memory: n.Memory}
 	l, err := config.Dial(context.Background(), link.Endpoint{Protocol: "mem", Address: name})
-	check(n.t, err)
+	must.Pass(n.t, err)
 	n.t.Cleanup(func() { _ = l.Close() })
 	return &rawClient{handshake{link: l, input: newInput(l, l.Info())}, n.t}
 }
@@ -179,11 +173,11 @@ func (n *network) raw(name string, patch uint8) *rawClient {
 	c := n.rawLink(name)
 	n.last++
 	init := wire.Init{Version: wire.Version, ID: hlc.ID{n.last}, Mode: wire.Client, Resolution: wire.DefaultResolution, BatchSize: 1024, Patch: patch}
-	check(n.t, c.send(&init))
-	check(n.t, c.receive(&init))
+	must.Pass(n.t, c.send(&init))
+	must.Pass(n.t, c.receive(&init))
 	open := wire.Open{Lease: 10 * time.Second, Cookie: init.Cookie}
-	check(n.t, c.send(&open))
-	check(n.t, c.receive(&open))
+	must.Pass(n.t, c.send(&open))
+	must.Pass(n.t, c.receive(&open))
 	return c
 }
 
@@ -191,7 +185,7 @@ type rawBatch []byte
 
 func (b rawBatch) Append(to []byte) []byte { return append(to, b...) }
 
-func (c *rawClient) batch(parts ...[]byte) { check(c.t, c.send(rawBatch(bytes.Join(parts, nil)))) }
+func (c *rawClient) batch(parts ...[]byte) { must.Pass(c.t, c.send(rawBatch(bytes.Join(parts, nil)))) }
 
 func frame(sn uint32, m wire.Message) []byte {
 	return wire.Append((&wire.Frame{Reliable: true, Priority: wire.Data, SN: sn}).Append(nil), m)

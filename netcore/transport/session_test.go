@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -67,7 +68,7 @@ func TestBadInputClosesOnlyItsLink(t *testing.T) {
 			for _, b := range batches {
 				bad.batch(b)
 			}
-			check(t, up.Send(kilobyte(0), nil))
+			must.Pass(t, up.Send(kilobyte(0), nil))
 			got, _, ends := router.seen()
 			if len(got) != 1 || len(ends) != 1 {
 				t.Fatalf("%s: %d messages, ends %v", cause, len(got), ends)
@@ -100,7 +101,7 @@ func TestUnreliableLinksDiscardRepeats(t *testing.T) {
 	n := newNetwork(t).node("", wire.Router)
 	r := reader{transport: &Transport{manager: n.Manager}, receiver: n, terms: &terms{resolution: 0}}
 	for _, sn := range []uint32{126, 126, 1, 127, 2} {
-		check(t, r.batch(frame(sn, numbered(int(sn), 1, 0))))
+		must.Pass(t, r.batch(frame(sn, numbered(int(sn), 1, 0))))
 	}
 	if got := n.received(); len(got) != 3 || n.Stats().Dropped.Stale != 2 {
 		t.Errorf("got %d messages, %+v", len(got), n.Stats())
@@ -137,7 +138,7 @@ func TestLimitsOnSessionsAndHandshakes(t *testing.T) {
 
 		synctest.Wait()
 		other := n.rawLink("router")
-		check(t, other.send(&wire.Init{Version: 8, ID: hlc.ID{99}, Mode: wire.Client, BatchSize: 1024}))
+		must.Pass(t, other.send(&wire.Init{Version: 8, ID: hlc.ID{99}, Mode: wire.Client, BatchSize: 1024}))
 		wantError(t, other.receive(new(wire.Init)), "invalid")
 	})
 }
@@ -164,7 +165,7 @@ func TestConnectRetriesAndRedials(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
 		peer := n.node("", wire.Peer)
-		check(t, peer.Connect(context.Background(), []string{"mem/late"}, DefaultConnectPolicy(wire.Peer)))
+		must.Pass(t, peer.Connect(context.Background(), []string{"mem/late"}, DefaultConnectPolicy(wire.Peer)))
 		time.Sleep(8 * time.Second) // tries at about 0, 1, 3 and 7 s; the next is at about 11
 		late := n.node("late", wire.Router)
 		for _, step := range []struct {
@@ -195,12 +196,12 @@ func TestAClientKeepsOneOfItsEndpoints(t *testing.T) {
 		}
 
 		a, b := n.node("a", wire.Router), n.node("b", wire.Router)
-		check(t, client.Connect(context.Background(), endpoints, policy))
+		must.Pass(t, client.Connect(context.Background(), endpoints, policy))
 		time.Sleep(time.Minute)
 		if a.Stats().Sessions != 1 || b.Stats().Sessions != 0 {
 			t.Fatal("the client is not with its first router alone")
 		}
-		check(t, a.Close())
+		must.Pass(t, a.Close())
 		time.Sleep(redialPause)
 		if _, _, ends := client.seen(); len(ends) != 1 || ends[0] != nil || b.Stats().Sessions != 1 {
 			t.Errorf("ends %v, %+v", ends, b.Stats())
@@ -213,7 +214,7 @@ func TestMultilinkSteersAndSurvivesALoss(t *testing.T) {
 		n := newNetwork(t)
 		twoLinks := func(c *Config) { c.MaxLinks = 2 }
 		client, router, up := n.pair(twoLinks)
-		check(t, router.Listen(context.Background(), []string{"mem/fast?prio=1-2"}, DefaultListenPolicy()))
+		must.Pass(t, router.Listen(context.Background(), []string{"mem/fast?prio=1-2"}, DefaultListenPolicy()))
 		wantError(t, client.tryDial("fast?prio=1-3"), "no reason given")
 		wantError(t, n.nodeWithID(client.identity.ID, "", wire.Client, twoLinks).tryDial("fast"), "too many links")
 		if client.mustDial("fast") != up || len(up.Links()) != 2 {
@@ -221,14 +222,14 @@ func TestMultilinkSteersAndSurvivesALoss(t *testing.T) {
 		}
 
 		urgent := wire.QoS(0).WithPriority(wire.RealTime)
-		check(t, up.Send(&wire.Response{ID: 1, QoS: urgent}, nil))
-		check(t, up.Send(&wire.Response{ID: 2}, nil))
+		must.Pass(t, up.Send(&wire.Response{ID: 1, QoS: urgent}, nil))
+		must.Pass(t, up.Send(&wire.Response{ID: 2}, nil))
 		router.received()
 		n.Cut("fast")
 		router.received()
-		check(t, up.Send(&wire.ResponseFinal{ID: 2}, nil))
+		must.Pass(t, up.Send(&wire.ResponseFinal{ID: 2}, nil))
 		router.received()
-		check(t, up.Send(&wire.ResponseFinal{ID: 1, QoS: urgent}, nil))
+		must.Pass(t, up.Send(&wire.ResponseFinal{ID: 1, QoS: urgent}, nil))
 		got, opened, ends := router.seen()
 		if len(got) != 5 || len(opened) != 1 || len(ends) != 0 {
 			t.Fatalf("%d messages, %d sessions, ends %v", len(got), len(opened), ends)
@@ -257,7 +258,7 @@ func TestALinkEndsWithItsCertificate(t *testing.T) {
 		client, l := n.node("", wire.Client), expiringLink{n.rawLink("router").link, time.Now().Add(time.Hour)}
 		h := &handshake{manager: client.Manager, link: l, input: newInput(l, l.Info())}
 		c, _, _, err := h.dial(t.Context(), affinity{})
-		check(t, errors.Join(err, c.transport.open()))
+		must.Pass(t, errors.Join(err, c.transport.open()))
 		c.transport.run(c)
 		if late := time.Since(l.at); late < 0 || late > 2*time.Second {
 			t.Errorf("it ended %v after the certificate", late)
@@ -270,10 +271,10 @@ func TestABusyClassStaysOnItsLinkUntilItPauses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
 		client, router, up := n.pair(func(c *Config) { c.MaxLinks = 2 })
-		check(t, router.Listen(context.Background(), []string{"mem/data?prio=5"}, DefaultListenPolicy()))
+		must.Pass(t, router.Listen(context.Background(), []string{"mem/data?prio=5"}, DefaultListenPolicy()))
 		route := func() string { return up.routes[classOf(wire.Data, true)].Load().info.Remote }
 		for i := range 100 {
-			check(t, up.Send(kilobyte(i), nil))
+			must.Pass(t, up.Send(kilobyte(i), nil))
 			client.mustDial("data")
 			if time.Sleep(100 * time.Millisecond); route() != "mem/router" {
 				t.Fatalf("it moved after message %d", i)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"reflect"
 	"testing"
+
+	"github.com/varve-io/varve/internal/must"
 )
 
 // fields is a message as the captures describe it.
@@ -23,30 +25,23 @@ type capturedBatch struct {
 	body []byte // without prefix or compression
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func loadCaptures(t testing.TB) (batches []capturedBatch) {
-	for _, path := range must(filepath.Glob("testdata/*.json")) {
+	for _, path := range must.Get(filepath.Glob("testdata/*.json")) {
 		var capture struct {
 			Link  string
 			Steps []struct{ Batches []capturedBatch }
 		}
-		if err := json.Unmarshal(must(os.ReadFile(path)), &capture); err != nil {
+		if err := json.Unmarshal(must.Get(os.ReadFile(path)), &capture); err != nil {
 			t.Fatal(err)
 		}
 		name, seen := filepath.Base(path), 0
 		for _, step := range capture.Steps {
 			for _, b := range step.Batches {
-				b.file, b.body = name, must(hex.DecodeString(b.Hex))
+				b.file, b.body = name, must.Get(hex.DecodeString(b.Hex))
 				seen++
 				switch established := seen > 4; {
 				case b.PlainHex != "":
-					b.body = must(hex.DecodeString(b.PlainHex))
+					b.body = must.Get(hex.DecodeString(b.PlainHex))
 				case established && name == "compression.json":
 					b.body = b.body[3:]
 				case established && name == "lowlatency.json":
@@ -146,7 +141,7 @@ func TestEncodingNamesMatchTheLibrary(t *testing.T) {
 			ID                    uint16
 		}
 	}
-	if err := json.Unmarshal(must(os.ReadFile("testdata/encodings.json")), &file); err != nil || len(file.Encodings) < 53 {
+	if err := json.Unmarshal(must.Get(os.ReadFile("testdata/encodings.json")), &file); err != nil || len(file.Encodings) < 53 {
 		t.Fatal(len(file.Encodings), err)
 	}
 	for _, want := range file.Encodings {

@@ -6,13 +6,15 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/varve-io/varve/internal/must"
 )
 
 // normal makes two descriptions comparable. It drops what is at its default,
 // and what only the captures spell out: the bytes still have to match.
 func normal(description fields) any {
 	var tree any
-	if err := json.Unmarshal(must(json.Marshal(description)), &tree); err != nil {
+	if err := json.Unmarshal(must.Get(json.Marshal(description)), &tree); err != nil {
 		panic(err)
 	}
 	return prune("", tree)
@@ -77,7 +79,7 @@ func describe(t *testing.T, m any) fields {
 }
 
 func describeNetwork(t *testing.T, m Message) fields {
-	qos := must(Inspect(m))
+	qos := must.Get(Inspect(m))
 	ext := fields{"qos": uint8(qos.Priority()) | uint8(qos&^priorityMask)}
 	switch m := m.(type) {
 	case *Push:
@@ -112,7 +114,7 @@ func describeNetwork(t *testing.T, m Message) fields {
 		return fields{"type": "DECLARE", "interest_id": m.InterestID, "ext": ext, "body": describeDeclaration(m)}
 	}
 	oam := m.(*OAM)
-	states := must(DecodeLinkStates(oam.Body))
+	states := must.Get(DecodeLinkStates(oam.Body))
 	if encoded := AppendLinkStates(nil, states); !slices.Equal(encoded, oam.Body) {
 		t.Errorf("link states:\n got %x\nwant %x", encoded, oam.Body)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 var (
@@ -110,7 +111,7 @@ func TestBadMessagesNameTheirFault(t *testing.T) {
 		"1e09":                       "unknown declaration",
 		"01090301":                   "unknown role",
 	} {
-		if _, _, _, err := recode(must(hex.DecodeString(input))); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), want) {
+		if _, _, _, err := recode(must.Get(hex.DecodeString(input))); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", input, err, want)
 		}
 	}
@@ -129,7 +130,7 @@ func TestBadMessagesNameTheirFault(t *testing.T) {
 }
 
 func TestUnknownExtensionsAroundKnownOnesAreKept(t *testing.T) {
-	input := must(hex.DecodeString("1d00" + "81" + "ad07" + "c30161" + "4e0162" + "00"))
+	input := must.Get(hex.DecodeString("1d00" + "81" + "ad07" + "c30161" + "4e0162" + "00"))
 	original := bytes.Clone(input)
 	m, encoded, _, err := recode(input)
 	if err != nil || !bytes.Equal(input, original) || hex.EncodeToString(encoded) != "1d0081c30161ad074e016200" {

@@ -13,19 +13,13 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func backUp(store backends.Store) ([]byte, error) {
-	view := must(store.View())
+	view := must.Get(store.View())
 	m := &Manifest{Node: hlc.ID{1}, Storages: []Storage{{Config: storage.Config{Name: "s", KeyExpr: "s/**", History: true}}}}
 	var file bytes.Buffer
 	err := Write(&file, m, []backends.Reader{view}, func(string) error { return nil })
@@ -45,8 +39,8 @@ func sample() []byte {
 	for i := range events {
 		events[i].Timestamp = hlc.Timestamp{Time: hlc.Time(i+1) * hlc.Second, ID: hlc.ID{7}}
 	}
-	must(must(ledger.Open(store, ledger.Settings{KeyExpr: "s/**", History: true})).Apply(events))
-	return must(backUp(store))
+	must.Get(must.Get(ledger.Open(store, ledger.Settings{KeyExpr: "s/**", History: true})).Apply(events))
+	return must.Get(backUp(store))
 }
 
 // again restores a backup, and returns a backup of the result.
@@ -83,9 +77,9 @@ func TestNoDamageGoesUnnoticed(t *testing.T) {
 // FuzzFrames gives any frames the right checksum, so that they reach the store.
 func FuzzFrames(f *testing.F) {
 	line := fmt.Appendf(nil, formatLine, formatVersion)
-	packer, unpacker := must(zstd.NewWriter(nil)), must(zstd.NewReader(nil))
+	packer, unpacker := must.Get(zstd.NewWriter(nil)), must.Get(zstd.NewReader(nil))
 	defer unpacker.Close()
-	sound := must(unpacker.DecodeAll(sample()[len(line):], nil))
+	sound := must.Get(unpacker.DecodeAll(sample()[len(line):], nil))
 	sound = sound[:len(sound)-2-sha256.Size]
 	f.Add(sound)
 	f.Add(sound[:len(sound)-3])

@@ -20,6 +20,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -32,13 +33,6 @@ type browser struct {
 	// faults are uncaught exceptions and breaches of the content security policy.
 	faults   []string
 	requests []string
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func startBrowser(t *testing.T) *browser {
@@ -117,7 +111,7 @@ func (b *browser) asked(text string) bool {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, steps...))
+	must.Pass(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 // eval runs a script, in which each %s is an argument as JSON.
@@ -125,11 +119,11 @@ func eval[T any](b *browser, script string, args ...any) T {
 	b.t.Helper()
 	for i, arg := range args {
 		text, err := json.Marshal(arg)
-		must(b.t, err)
+		must.Pass(b.t, err)
 		args[i] = text
 	}
 	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(script, args...), chromedp.EvalAwaitPromise))
-	must(b.t, err)
+	must.Pass(b.t, err)
 	return result
 }
 
@@ -188,7 +182,7 @@ func (b *browser) press(keys ...string) {
 		}
 		for _, event := range events {
 			_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, *event)
-			must(b.t, err)
+			must.Pass(b.t, err)
 		}
 	}
 }
@@ -209,7 +203,7 @@ func (b *browser) download(link, name string) string {
 	_, err := chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{
 		Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: dir,
 	})
-	must(b.t, err)
+	must.Pass(b.t, err)
 	b.click("a[download]", link)
 	var content []byte
 	testkit.Eventually(b.t, func() (err error) {
@@ -226,7 +220,7 @@ func (b *browser) screenshot(name string) {
 	b.t.Helper()
 	if dir := os.Getenv("VARVE_SCREENSHOTS"); dir != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		must(b.t, err)
-		must(b.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
+		must.Pass(b.t, err)
+		must.Pass(b.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644))
 	}
 }

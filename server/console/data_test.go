@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 )
@@ -41,10 +42,10 @@ func store(t *testing.T, s *testkit.Server, events ...backends.Event) {
 	config := netcore.DefaultConfig(netcore.Client)
 	config.Connect = []string{s.Endpoint}
 	session, err := netcore.Open(t.Context(), config)
-	must(t, err)
+	must.Pass(t, err)
 	defer session.Close()
 	for batch := range slices.Chunk(events, 2000) {
-		must(t, client.New(session, testkit.Patience).WriteBatch(t.Context(), batch, 1))
+		must.Pass(t, client.New(session, testkit.Patience).WriteBatch(t.Context(), batch, 1))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage"
 )
 
@@ -23,18 +24,11 @@ var (
 	quiet = slog.New(slog.DiscardHandler)
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func openStorage(t testing.TB, store backends.Store, ttl time.Duration) *storage.Storage {
 	t.Helper()
 	s, err := storage.Open(storage.Config{Name: "test", KeyExpr: "**", TTL: ttl}, store, clock, quiet)
-	check(t, err)
-	t.Cleanup(func() { check(t, s.Close()) })
+	must.Pass(t, err)
+	t.Cleanup(func() { must.Pass(t, s.Close()) })
 	return s
 }
 
@@ -45,7 +39,7 @@ func fillStorage(t testing.TB, s *storage.Storage, count int, key func(i int) st
 		events[i] = backends.Event{Key: key(i), Timestamp: clock.Now()}
 	}
 	for batch := range slices.Chunk(events, 10_000) {
-		check(t, s.Write(t.Context(), batch...))
+		must.Pass(t, s.Write(t.Context(), batch...))
 	}
 }
 
@@ -71,7 +65,7 @@ func TestListingAgreesWithAScan(t *testing.T) {
 			for range 60 {
 				e := backends.Event{Key: randomKey(), Kind: backends.Kind(random.IntN(2)), Timestamp: clock.Now()}
 				alive[e.Key] = e.Kind == backends.Put
-				check(t, s.Write(t.Context(), e))
+				must.Pass(t, s.Write(t.Context(), e))
 			}
 			for key := range alive {
 				if alive[key] && mayRead(key) {
@@ -93,7 +87,7 @@ func TestListingAgreesWithAScan(t *testing.T) {
 			l := listing{prefix: prefix, limit: 1 + random.IntN(4), mayRead: mayRead}
 			for more := true; more; more = l.from != "" {
 				found, err := l.run(t.Context(), storages)
-				check(t, err)
+				must.Pass(t, err)
 				for _, e := range found.Entries {
 					got = append(got, e.Name)
 				}
@@ -127,7 +121,7 @@ func TestListingSeeksPastFolders(t *testing.T) {
 
 func BenchmarkListingOfAMillionKeys(b *testing.B) {
 	store, err := pebble.Open(b.TempDir(), pebble.Options{Logger: quiet})
-	check(b, err)
+	must.Pass(b, err)
 	s := openStorage(b, store, 0)
 	fillStorage(b, s, 1_000_000, func(i int) string { return fmt.Sprintf("site/%03d/%03d", i/1000, i%1000) })
 	for name, prefix := range map[string]string{"root": "", "folders": "site/", "keys": "site/500/"} {
@@ -135,7 +129,7 @@ func BenchmarkListingOfAMillionKeys(b *testing.B) {
 			l := listing{prefix: prefix, limit: defaultEntries, mayRead: anyKey}
 			for b.Loop() {
 				_, err := l.run(b.Context(), []*storage.Storage{s})
-				check(b, err)
+				must.Pass(b, err)
 			}
 		})
 	}

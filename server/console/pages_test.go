@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -92,7 +93,7 @@ func TestFromEmptyToDeletedByKeyboardAlone(t *testing.T) {
 
 func TestValuesShowByTheirEncoding(t *testing.T) {
 	var picture bytes.Buffer
-	must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 48, 32))))
+	must.Pass(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 48, 32))))
 	s := testkit.Serve(t, "--store", "v/**", "--history")
 	store(t, s,
 		value("v/json", "application/json", `{"id":18446744073709551615,"tags":["a,b",{}],"encoding":"x"}`),
@@ -125,7 +126,7 @@ func TestValuesShowByTheirEncoding(t *testing.T) {
 	b.screenshot("hex")
 
 	file := filepath.Join(t.TempDir(), "map.png")
-	must(t, os.WriteFile(file, picture.Bytes(), 0o600))
+	must.Pass(t, os.WriteFile(file, picture.Bytes(), 0o600))
 	b.click("#put", "")
 	b.press("map")
 	b.do(chromedp.SetUploadFiles("dialog [type=file]", []string{file}))

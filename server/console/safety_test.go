@@ -9,6 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -90,6 +91,6 @@ func TestAnotherSiteCanNeitherReadNorWrite(t *testing.T) {
 	// A plain link to the console does work.
 	link := b.locate("a", "console")
 	_, err := chromedp.RunResponse(b.ctx, chromedp.MouseClickXY(link.X+link.Width/2, link.Y+link.Height/2))
-	must(t, err)
+	must.Pass(t, err)
 	b.awaitAll(shown, "private")
 }

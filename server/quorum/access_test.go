@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/filter"
@@ -33,7 +34,7 @@ func TestWritesAreJudgedAsPutsAndDeletes(t *testing.T) {
 		s := guarded(t, namespace, false, filter.Rule{Allow: true, Messages: filter.Put, KeyExprs: []string{prefix + "r/open/**"}})
 		c, ctx := client.New(s.attach(), testkit.Patience), t.Context()
 
-		must(c.Put(ctx, prefix+"r/open/new", []byte("v"), 1))
+		must.Get(c.Put(ctx, prefix+"r/open/new", []byte("v"), 1))
 		for _, err := range []error{
 			errorOf(c.Put(ctx, prefix+"r/secret/k", []byte("v"), 1)),
 			errorOf(c.Put(ctx, prefix+"r/**", []byte("v"), client.Here)),
@@ -43,8 +44,8 @@ func TestWritesAreJudgedAsPutsAndDeletes(t *testing.T) {
 		} {
 			expectError(t, err, client.ErrDenied, "access control")
 		}
-		must(c.Put(ctx, prefix+"r/open/new", []byte("w"), 1))
-		check(t, c.WriteBatch(ctx, []backends.Event{put(prefix+"r/open/batched", "v", 2)}, 1))
+		must.Get(c.Put(ctx, prefix+"r/open/new", []byte("w"), 1))
+		must.Pass(t, c.WriteBatch(ctx, []backends.Event{put(prefix+"r/open/batched", "v", 2)}, 1))
 		s.expectOwn("r/**", "r/open/batched=v", "r/open/k=public", "r/open/new=w", "r/secret/k=hidden")
 
 		s.client = c
@@ -126,7 +127,7 @@ func TestCoordinatorChecksItsReplicas(t *testing.T) {
 	outside.plant(put("r/secret/forged", "v", 1))
 	hub.await("r/open/k", 1)
 
-	must(hub.client.Put(t.Context(), "r/open/k", []byte("v"), 1))
+	must.Get(hub.client.Put(t.Context(), "r/open/k", []byte("v"), 1))
 	hub.expect("r/open/*?_complete=1", "r/open/k=v")
 	secret := put("r/secret/k", "v", 2)
 	for _, err := range []error{

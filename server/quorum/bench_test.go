@@ -9,6 +9,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
 )
@@ -18,7 +19,7 @@ func pebbleMesh(b *testing.B, size int) *client.Client {
 	var nodes []*node
 	for range size {
 		n := startNode(b, nodes...)
-		volume := must(pebble.Open(b.TempDir(), pebble.Options{Logger: slog.New(slog.DiscardHandler)}))
+		volume := must.Get(pebble.Open(b.TempDir(), pebble.Options{Logger: slog.New(slog.DiscardHandler)}))
 		nodes = append(nodes, n.storeOn(volume, storage.Config{KeyExpr: "r/**", Complete: true}).node)
 	}
 	nodes[0].await("r/k", size)
@@ -64,7 +65,7 @@ func BenchmarkRead(b *testing.B) {
 			for i := range events {
 				events[i] = put(fmt.Sprint("r/", i), string(make([]byte, 64)), 1)
 			}
-			check(b, reader.WriteBatch(b.Context(), events, 3))
+			must.Pass(b, reader.WriteBatch(b.Context(), events, 3))
 			each := func(_ *netcore.Reply, err error) bool {
 				if err != nil {
 					b.Error(err)
@@ -72,7 +73,7 @@ func BenchmarkRead(b *testing.B) {
 				return true
 			}
 			pipeline(b, window, func(i int, done func()) {
-				check(b, reader.GetFunc(b.Context(), events[i*7919%len(events)].Key+"?_complete=2", each, done))
+				must.Pass(b, reader.GetFunc(b.Context(), events[i*7919%len(events)].Key+"?_complete=2", each, done))
 			})
 		})
 	}

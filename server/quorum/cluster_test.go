@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/quorum"
@@ -35,20 +36,6 @@ type node struct {
 	skew        atomic.Int64
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func configFor(mode netcore.Mode, to ...*node) netcore.Config {
 	cfg := netcore.DefaultConfig(mode)
 	cfg.Scouting.Multicast.Enabled, cfg.Scouting.Gossip.Enabled = false, false
@@ -66,22 +53,22 @@ func startWith(t testing.TB, cfg netcore.Config) *node {
 	n := &node{t: t}
 	cfg.Listen = []string{"tcp/127.0.0.1:0"}
 	cfg.Clock = hlc.NewClock(hlc.NewID(), hlc.Options{Physical: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) }})
-	n.Node = must(netcore.NewNode(cfg))
+	n.Node = must.Get(netcore.NewNode(cfg))
 	n.session, n.client = n.Session(), client.New(n.Session(), testkit.Patience)
-	directory := must(replica.WatchDirectory(n.session))
+	directory := must.Get(replica.WatchDirectory(n.session))
 	n.coordinator = quorum.Start(n.session, directory)
 	t.Cleanup(func() {
 		n.coordinator.Close()
-		check(t, errors.Join(directory.Close(), n.Close()))
+		must.Pass(t, errors.Join(directory.Close(), n.Close()))
 	})
-	check(t, n.Start(t.Context()))
+	must.Pass(t, n.Start(t.Context()))
 	return n
 }
 
 // attach opens a client's session on the node.
 func (n *node) attach() *netcore.Session {
-	session := must(netcore.Open(n.t.Context(), configFor(netcore.Client, n)))
-	n.t.Cleanup(func() { check(n.t, session.Close()) })
+	session := must.Get(netcore.Open(n.t.Context(), configFor(netcore.Client, n)))
+	n.t.Cleanup(func() { must.Pass(n.t, session.Close()) })
 	return session
 }
 
@@ -128,13 +115,13 @@ func (n *node) store(config storage.Config) *store { return n.storeOn(memory.Ope
 func (n *node) storeOn(volume backends.Store, config storage.Config) *store {
 	config.Name = fmt.Sprint("s", names.Add(1))
 	s := &store{node: n, disk: &disk{Store: volume}}
-	s.Storage = must(storage.Open(config, s.disk, n.Clock(), slog.New(slog.DiscardHandler)))
-	check(n.t, s.Attach(n.session))
-	host := must(n.coordinator.Host(s.Storage))
-	announcement := must(replica.Announce(n.session, s.Storage))
+	s.Storage = must.Get(storage.Open(config, s.disk, n.Clock(), slog.New(slog.DiscardHandler)))
+	must.Pass(n.t, s.Attach(n.session))
+	host := must.Get(n.coordinator.Host(s.Storage))
+	announcement := must.Get(replica.Announce(n.session, s.Storage))
 	n.t.Cleanup(func() {
 		_ = announcement.Close() // the test may have closed the node
-		check(n.t, errors.Join(host.Close(), s.Close()))
+		must.Pass(n.t, errors.Join(host.Close(), s.Close()))
 	})
 	return s
 }
@@ -185,7 +172,7 @@ func (n *node) expect(selector string, want ...string) {
 
 // own lists what this storage alone holds.
 func (s *store) own(selector string) []string {
-	return must(s.tryList(selector, netcore.WithLocality(netcore.LocalOnly)))
+	return must.Get(s.tryList(selector, netcore.WithLocality(netcore.LocalOnly)))
 }
 
 func (s *store) expectOwn(selector string, want ...string) {
@@ -198,7 +185,7 @@ func (s *store) expectOwn(selector string, want ...string) {
 // plant writes to this storage alone.
 func (s *store) plant(events ...backends.Event) {
 	s.t.Helper()
-	check(s.t, s.Write(s.t.Context(), events...))
+	must.Pass(s.t, s.Write(s.t.Context(), events...))
 }
 
 var epoch = hlc.FromTime(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC))

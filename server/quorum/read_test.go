@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
@@ -143,7 +144,7 @@ func TestReadLeavesItsAnswerOnAQuorum(t *testing.T) {
 func TestUnsyncedDataIsNotRead(t *testing.T) {
 	_, s := startGroup(t, 1, false)
 	release := stall(t, &s[0].disk.syncs)
-	check(t, s[0].session.Put("r/k", []byte("v")))
+	must.Pass(t, s[0].session.Put("r/k", []byte("v")))
 	testkit.EventuallyEqual(t, 1, func() int { return len(s[0].own("r/k")) })
 	for _, err := range client.New(s[0].Session(), 300*time.Millisecond).Get(t.Context(), "r/k?_complete=1") {
 		if err == nil {
@@ -159,7 +160,7 @@ func TestQuorumSeesTheSessionsEarlierPuts(t *testing.T) {
 	session := hub.attach()
 	hub.client = client.New(session, testkit.Patience)
 	for i := range 50 {
-		check(t, session.Put("r/k", fmt.Append(nil, i)))
+		must.Pass(t, session.Put("r/k", fmt.Append(nil, i)))
 		hub.expect("r/k?_complete=2", fmt.Sprint("r/k=", i))
 	}
 }
@@ -177,7 +178,7 @@ func TestSlowReplicaIsReplaced(t *testing.T) {
 			hub.expect("r/k?_complete=2", "r/k=v")
 			hub.expect("r/*?_complete=2;_after=r/j", "r/k=v")
 			hub.expect("r/i?_complete=2")
-			must(hub.client.Put(t.Context(), "r/k", []byte("w"), 2))
+			must.Get(hub.client.Put(t.Context(), "r/k", []byte("w"), 2))
 			release()
 		}
 	}
@@ -185,15 +186,15 @@ func TestSlowReplicaIsReplaced(t *testing.T) {
 
 func TestTooFewReplicasIsAnError(t *testing.T) {
 	hub, s := startGroup(t, 3, false)
-	must(hub.client.Put(t.Context(), "r/k", []byte("v"), 3))
-	check(t, s[0].node.Close())
+	must.Get(hub.client.Put(t.Context(), "r/k", []byte("v"), 3))
+	must.Pass(t, s[0].node.Close())
 	hub.expect("r/**?_complete=2", "r/k=v")
 
 	stall(t, &s[1].disk.reads)
 	hub.client = client.New(hub.Session(), 3*time.Second)
 	expectError(t, errorOf(hub.tryList("r/k?_complete=2")), client.ErrUnavailable, "1 of 2")
 
-	check(t, s[1].node.Close())
+	must.Pass(t, s[1].node.Close())
 	for _, selector := range []string{"r/k?_complete=2", "r/**?_complete=2"} {
 		got, err := hub.tryList(selector)
 		if expectError(t, err, client.ErrUnavailable, "1 of 2"); len(got) > 0 {
@@ -239,7 +240,7 @@ func TestHistoryIsReadFromReplicasThatKeepIt(t *testing.T) {
 func TestNeighboursAnswerWhereNoStorageDoes(t *testing.T) {
 	n := startNode(t)
 	offer := func(complete bool, samples ...netcore.Sample) {
-		must(n.attach().Queryable("app/**", func(q *netcore.Query) {
+		must.Get(n.attach().Queryable("app/**", func(q *netcore.Query) {
 			for _, sample := range samples {
 				if q.Parameters != "unit=C" {
 					sample.Payload = []byte("asked with " + q.Parameters)

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/fault"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
@@ -23,7 +24,7 @@ import (
 func listen(n *node) (heard func() []netcore.Sample) {
 	var mu sync.Mutex
 	var samples []netcore.Sample
-	must(n.Session().Subscribe("r/**", func(s *netcore.Sample) {
+	must.Get(n.Session().Subscribe("r/**", func(s *netcore.Sample) {
 		mu.Lock()
 		defer mu.Unlock()
 		samples = append(samples, *s.Clone())
@@ -42,10 +43,10 @@ func TestWriteIsStoredWholeAndPublishedOnce(t *testing.T) {
 		Payload: []byte{0, 255}, Encoding: backends.Encoding{ID: 5, Schema: "s"}, Attachment: []byte{},
 		Source: backends.Source{ID: hlc.ID{7}, Entity: 8, Sequence: 9},
 	}}
-	ack := must(client.New(hub.attach(), testkit.Patience).Write(t.Context(), &e, 3))
+	ack := must.Get(client.New(hub.attach(), testkit.Patience).Write(t.Context(), &e, 3))
 	e.Timestamp = ack.Timestamp
 	for _, replica := range s {
-		if got := must(replica.Ledger().Get("r/k", backends.Values, new(backends.Scratch))); got == nil || !reflect.DeepEqual(*got, e) {
+		if got := must.Get(replica.Ledger().Get("r/k", backends.Values, new(backends.Scratch))); got == nil || !reflect.DeepEqual(*got, e) {
 			t.Errorf("stored %+v, want %+v", got, e)
 		}
 		replica.expectOwn("r/k?_time=[..]", "r/k=\x00\xff")
@@ -70,7 +71,7 @@ func TestAcknowledgementWaitsForTheDisks(t *testing.T) {
 		case <-time.After(300 * time.Millisecond):
 		}
 		release()
-		check(t, <-done)
+		must.Pass(t, <-done)
 	}
 }
 
@@ -78,14 +79,14 @@ func TestOneAcknowledgementNeedsNoOtherNode(t *testing.T) {
 	_, s := startGroup(t, 2, false)
 	stall(t, &s[1].disk.reads)
 	stall(t, &s[1].disk.syncs)
-	must(s[0].client.Put(t.Context(), "r/k", []byte("v"), 1))
+	must.Get(s[0].client.Put(t.Context(), "r/k", []byte("v"), 1))
 	s[0].expectOwn("r/k", "r/k=v")
 }
 
 func TestHereSucceedsWithoutAStorage(t *testing.T) {
 	n := startNode(t)
 	heard := listen(n)
-	if ack := must(n.client.Put(t.Context(), "r/k", nil, client.Here)); ack.Acks != 0 || len(heard()) != 1 {
+	if ack := must.Get(n.client.Put(t.Context(), "r/k", nil, client.Here)); ack.Acks != 0 || len(heard()) != 1 {
 		t.Errorf("acknowledged %+v, published %v", ack, heard())
 	}
 }
@@ -95,13 +96,13 @@ func TestWriteReachesEveryMatchingStorage(t *testing.T) {
 	narrow := startNode(t, hub).store(storage.Config{KeyExpr: "r/a/*", Complete: true})
 	testkit.Eventually(t, func() error {
 		value := fmt.Sprint(time.Now().UnixNano())
-		must(hub.client.Put(t.Context(), "r/a/k", []byte(value), 2))
+		must.Get(hub.client.Put(t.Context(), "r/a/k", []byte(value), 2))
 		if len(narrow.own("r/a/k")) == 0 {
 			return errors.New("the new storage has nothing")
 		}
 		return nil
 	})
-	must(hub.client.Put(t.Context(), "r/a/k", []byte("v"), 2))
+	must.Get(hub.client.Put(t.Context(), "r/a/k", []byte("v"), 2))
 	for _, replica := range append(s, narrow) {
 		testkit.EventuallyEqual(t, []string{"r/a/k=v"}, func() []string { return replica.own("r/a/k") })
 	}
@@ -110,9 +111,9 @@ func TestWriteReachesEveryMatchingStorage(t *testing.T) {
 func TestPurgeStaysAPurgeEverywhere(t *testing.T) {
 	for _, key := range []string{"r/k", "r/*"} {
 		hub, s := startGroup(t, 3, true)
-		must(hub.client.Put(t.Context(), "r/k", []byte("secret"), 3))
+		must.Get(hub.client.Put(t.Context(), "r/k", []byte("secret"), 3))
 		heard := listen(s[0].node)
-		must(s[0].client.Purge(t.Context(), key, 1))
+		must.Get(s[0].client.Purge(t.Context(), key, 1))
 		for _, replica := range s {
 			testkit.EventuallyEqual(t, []string{}, func() []string { return replica.own("r/k?_time=[..]") })
 		}
@@ -128,16 +129,16 @@ func TestLaterWriteWinsWhateverTheClocks(t *testing.T) {
 	fast.skew.Store(int64(time.Hour))
 	ctx := t.Context()
 
-	must(fast.client.Put(ctx, "r/a", []byte("1"), 2))
-	must(hub.client.Put(ctx, "r/a", []byte("2"), 2))
+	must.Get(fast.client.Put(ctx, "r/a", []byte("1"), 2))
+	must.Get(hub.client.Put(ctx, "r/a", []byte("2"), 2))
 	hub.expect("r/a?_complete=2;_time=[..]", "r/a=1", "r/a=2")
 
-	must(fast.client.Delete(ctx, "r/b/**", 2))
-	must(hub.client.Put(ctx, "r/b/k", []byte("after"), 2))
+	must.Get(fast.client.Delete(ctx, "r/b/**", 2))
+	must.Get(hub.client.Put(ctx, "r/b/k", []byte("after"), 2))
 	hub.expect("r/b/k?_complete=2", "r/b/k=after")
 
-	must(fast.client.Put(ctx, "r/c/k", []byte("before"), 2))
-	must(hub.client.Delete(ctx, "r/c/**", 2))
+	must.Get(fast.client.Put(ctx, "r/c/k", []byte("before"), 2))
+	must.Get(hub.client.Delete(ctx, "r/c/**", 2))
 	hub.expect("r/c/k?_complete=2")
 
 	if ahead := hub.Clock().Now().Time.Sub(hub.Clock().Physical()); ahead > time.Minute {
@@ -170,13 +171,13 @@ func TestLocalWritesWinAndKeepTheirOrder(t *testing.T) {
 	ahead.Timestamp.Time = s[0].Clock().Physical().Add(time.Hour)
 	covering := backends.Event{Key: "r/under/*", Kind: backends.Delete, Timestamp: ahead.Timestamp}
 	s[0].plant(ahead, covering)
-	must(s[0].client.Put(t.Context(), "r/future", []byte("v"), 1))
-	must(s[0].client.Put(t.Context(), "r/under/k", []byte("v"), 1))
+	must.Get(s[0].client.Put(t.Context(), "r/future", []byte("v"), 1))
+	must.Get(s[0].client.Put(t.Context(), "r/under/k", []byte("v"), 1))
 
 	for range 50 {
 		s[0].client.WriteFunc(t.Context(), &backends.Event{Key: "r/k", Kind: backends.Purge}, 1, func(client.Ack, error) {})
-		must(s[0].client.Put(t.Context(), "r/k", []byte("v"), 1))
-		must(s[0].client.Purge(t.Context(), "r/other", 1))
+		must.Get(s[0].client.Put(t.Context(), "r/k", []byte("v"), 1))
+		must.Get(s[0].client.Purge(t.Context(), "r/other", 1))
 		s[0].expectOwn("r/**", "r/future=v", "r/k=v", "r/under/k=v")
 	}
 }
@@ -196,7 +197,7 @@ func TestRefusedEventFailsAlone(t *testing.T) {
 	}
 	pending.Wait()
 	expectError(t, errs[13], client.ErrTooLarge, "1 of 2")
-	check(t, errors.Join(slices.Delete(errs, 13, 14)...))
+	must.Pass(t, errors.Join(slices.Delete(errs, 13, 14)...))
 
 	heard := listen(s[1].node)
 	s[1].disk.refuse.Store(new(func(*backends.Event) error { return backends.ErrFull }))
@@ -215,7 +216,7 @@ func TestBatchSpansStorages(t *testing.T) {
 	err := c.WriteBatch(t.Context(), []backends.Event{put("r/never", "v", 1), put("nowhere", "v", 1)}, 1)
 	expectError(t, err, client.ErrUnavailable, "covers nowhere")
 
-	check(t, c.WriteBatch(t.Context(), []backends.Event{put("r/k", "1", 1), put("other/k", "2", 2), unstamped, remove("r/k", backends.Delete, 3)}, 1))
+	must.Pass(t, c.WriteBatch(t.Context(), []backends.Event{put("r/k", "1", 1), put("other/k", "2", 2), unstamped, remove("r/k", backends.Delete, 3)}, 1))
 	hub.expect("r/*?_complete=2;_time=[..];_deletes", "r/k=1", "r/k deleted", "r/k=now")
 	hub.expect("other/*?_complete=1", "other/k=2")
 }
@@ -224,9 +225,9 @@ func TestBatchStaysInItsClientsNamespace(t *testing.T) {
 	_, s := startGroup(t, 1, false)
 	cfg := configFor(netcore.Client, s[0].node)
 	cfg.Namespace = "r/tenant"
-	session := must(netcore.Open(t.Context(), cfg))
+	session := must.Get(netcore.Open(t.Context(), cfg))
 	defer session.Close()
-	check(t, client.New(session, testkit.Patience).WriteBatch(t.Context(), []backends.Event{put("a", "v", 1), put("r/b", "v", 1)}, 1))
+	must.Pass(t, client.New(session, testkit.Patience).WriteBatch(t.Context(), []backends.Event{put("a", "v", 1), put("r/b", "v", 1)}, 1))
 	s[0].expectOwn("r/**", "r/tenant/a=v", "r/tenant/r/b=v")
 }
 
@@ -269,7 +270,7 @@ func TestBadWritesAreRefused(t *testing.T) {
 
 func TestRelayedWriteIsRefused(t *testing.T) {
 	_, s := startGroup(t, 1, false)
-	relay := must(netcore.Open(t.Context(), configFor(netcore.Router, s[0].node)))
+	relay := must.Get(netcore.Open(t.Context(), configFor(netcore.Router, s[0].node)))
 	defer relay.Close()
 	testkit.Eventually(t, func() error {
 		_, err := client.New(relay, testkit.Patience).Put(t.Context(), "r/k", nil, 1)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // BenchmarkHistoryCatchUp fills an empty replica with 300,000 readings of 1,000
@@ -28,7 +29,7 @@ func BenchmarkHistoryCatchUp(b *testing.B) {
 					n++
 				}
 			}
-			check(full.disk.Sync())
+			must.Do(full.disk.Sync())
 			for b.Loop() {
 				w.nodes = w.nodes[:1]
 				empty := w.add(config)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
@@ -29,10 +30,10 @@ func TestRecordZenohd(t *testing.T) {
 	}}))
 	cfg := netcore.DefaultConfig(netcore.Client)
 	cfg.Connect, cfg.Scouting.Multicast.Enabled = []string{zenohd.Endpoint}, false
-	session := must(netcore.Open(t.Context(), cfg))
+	session := must.Get(netcore.Open(t.Context(), cfg))
 	defer session.Close()
 	digests := make(chan *netcore.Sample, 1000)
-	must(session.Subscribe(alignment.StockDigests, func(s *netcore.Sample) { digests <- s.Clone() }, netcore.WithLocality(netcore.RemoteOnly)))
+	must.Get(session.Subscribe(alignment.StockDigests, func(s *netcore.Sample) { digests <- s.Clone() }, netcore.WithLocality(netcore.RemoteOnly)))
 	nextDigest := func() *netcore.Sample {
 		select {
 		case digest := <-digests:
@@ -46,14 +47,14 @@ func TestRecordZenohd(t *testing.T) {
 		x := exchange{Query: request.Attachment}
 		request.Timeout = testkit.Patience
 		for reply, err := range session.Get(t.Context(), request.Key, getOptions(request)...) {
-			x.Replies = append(x.Replies, copyMessage(&must(reply, err).Sample))
+			x.Replies = append(x.Replies, copyMessage(&must.Get(reply, err).Sample))
 		}
 		return x
 	}
 	holds := func(want []string) {
 		testkit.EventuallyEqual(t, slices.Sorted(slices.Values(want)), func() (got []string) {
 			for reply, err := range session.Get(t.Context(), "r/**") {
-				got = append(got, fmt.Sprintf("%s=%s", must(reply, err).Key, reply.Payload))
+				got = append(got, fmt.Sprintf("%s=%s", must.Get(reply, err).Key, reply.Payload))
 			}
 			return slices.Sorted(slices.Values(got))
 		})
@@ -62,7 +63,7 @@ func TestRecordZenohd(t *testing.T) {
 	nextDigest() // the storage is up
 	r := &recording{Start: time.Now().Truncate(2 * time.Second).UTC()}
 	for _, e := range zenohdEvents(r.Start) {
-		check(session.Publish(new(storage.SampleOf(&e))))
+		must.Do(session.Publish(new(storage.SampleOf(&e))))
 	}
 	holds(zenohdValues)
 	for len(digests) > 0 {
@@ -70,7 +71,7 @@ func TestRecordZenohd(t *testing.T) {
 	}
 	nextDigest() // may have been computed before the events
 	digest := nextDigest()
-	r.Now, r.Digest, r.Node = time.Now().UTC(), digest.Payload, must(hlc.ParseID(strings.Split(digest.Key, "/")[1]))
+	r.Now, r.Digest, r.Node = time.Now().UTC(), digest.Payload, must.Get(hlc.ParseID(strings.Split(digest.Key, "/")[1]))
 	t.Logf("digest on %s: QoS %+v, encoding %v, attachment %v, timestamp %v", digest.Key, digest.QoS, digest.Encoding, digest.Attachment, digest.Timestamp)
 	group := strings.Split(digest.Key, "/")[2]
 	if digest.Key != r.digestKey() {
@@ -91,20 +92,20 @@ func TestRecordZenohd(t *testing.T) {
 	var mu sync.Mutex
 	n, engine, out := recordedReplica(r.Now, append(zenohdEvents(r.Start), varveEvents(r.Start)...))
 	aligner, _ := engine.Keys()
-	must(session.Queryable(aligner, func(q *netcore.Query) {
+	must.Get(session.Queryable(aligner, func(q *netcore.Query) {
 		mu.Lock()
 		defer mu.Unlock()
 		t.Logf("query %x: target %v, consolidation %v, timeout %v, payload %v, QoS %+v", q.Attachment[:4], q.Target, q.Consolidation, q.Timeout, q.HasPayload, q.QoS)
 		x := exchange{slices.Clone(q.Attachment), answerStock(engine, r.Now, q.Attachment)}
 		for _, m := range x.Replies {
-			check(q.Reply(&netcore.Sample{Key: q.Key, Payload: m.Payload, Encoding: netcore.Encoding(m.Encoding), Attachment: m.Attachment}))
+			must.Do(q.Reply(&netcore.Sample{Key: q.Key, Payload: m.Payload, Encoding: netcore.Encoding(m.Encoding), Attachment: m.Attachment}))
 		}
 		r.Served = append(r.Served, x)
 	}))
-	check(session.Put("@-digest/"+n.id.String()+"/"+group, out.digest))
+	must.Do(session.Put("@-digest/"+n.id.String()+"/"+group, out.digest))
 	holds(n.values())
 	if mu.Lock(); *record {
-		check(os.WriteFile(recordingFile, append(must(json.MarshalIndent(r, "", " ")), '\n'), 0o644))
+		must.Do(os.WriteFile(recordingFile, append(must.Get(json.MarshalIndent(r, "", " ")), '\n'), 0o644))
 	}
 	mu.Unlock()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage"
 )
 
@@ -99,7 +100,7 @@ func recordedReplica(now time.Time, events []backends.Event) (*node, *alignment.
 	w.now = now
 	n, out := w.add(recordedConfig()), &tape{}
 	n.apply(events...)
-	engine := must(alignment.New(configOf(&n.config, n.id, n.replica, nil), n.newStore(), out, now))
+	engine := must.Get(alignment.New(configOf(&n.config, n.id, n.replica, nil), n.newStore(), out, now))
 	engine.Tick(now)
 	return n, engine, out
 }
@@ -125,7 +126,7 @@ func (r *recording) pull(answer func(alignment.Request) []alignment.Message) (*n
 }
 
 func answerStock(engine *alignment.Engine, now time.Time, query []byte) (replies []alignment.Message) {
-	check(engine.AnswerStock(now, alignment.Message{Attachment: query}, func(m alignment.Message) error {
+	must.Do(engine.AnswerStock(now, alignment.Message{Attachment: query}, func(m alignment.Message) error {
 		m.Payload, m.Attachment = bytes.Clone(m.Payload), bytes.Clone(m.Attachment)
 		replies = append(replies, m)
 		return nil
@@ -134,10 +135,10 @@ func answerStock(engine *alignment.Engine, now time.Time, query []byte) (replies
 }
 
 func (n *node) values() (values []string) {
-	snapshot := must(n.ledger.Snapshot())
+	snapshot := must.Get(n.ledger.Snapshot())
 	defer snapshot.Close()
 	for e, err := range snapshot.Scan("r/**", "", backends.Values) {
-		if must(e, err).Kind == backends.Put {
+		if must.Get(e, err).Kind == backends.Put {
 			values = append(values, e.Key+"="+strings.TrimSpace(string(e.Payload)))
 		}
 	}
@@ -146,7 +147,7 @@ func (n *node) values() (values []string) {
 
 func loadRecording() *recording {
 	r := &recording{}
-	check(json.Unmarshal(must(os.ReadFile(recordingFile)), r))
+	must.Do(json.Unmarshal(must.Get(os.ReadFile(recordingFile)), r))
 	return r
 }
 
@@ -178,7 +179,7 @@ func TestPullsFromRecordedZenohd(t *testing.T) {
 	if got := n.values(); !slices.Equal(got, zenohdValues) || status.Peers[0].Agreement != alignment.Aligned {
 		t.Errorf("holds %q, and %+v", got, status.Peers)
 	}
-	if e := must(n.ledger.Get("r/hot", backends.Values, new(backends.Scratch))); e.Encoding != (backends.Encoding{ID: 4, Schema: "utf-8"}) {
+	if e := must.Get(n.ledger.Get("r/hot", backends.Values, new(backends.Scratch))); e.Encoding != (backends.Encoding{ID: 4, Schema: "utf-8"}) {
 		t.Errorf("encoding %+v", e.Encoding)
 	}
 }
@@ -201,7 +202,7 @@ func TestServesRecordedZenohd(t *testing.T) {
 func TestInitialAlignmentIsAnsweredAsByZenohd(t *testing.T) {
 	r := loadRecording()
 	n, _, _ := recordedReplica(r.Now, zenohdEvents(r.Start))
-	engine := must(alignment.New(configOf(&n.config, r.Node, n.replica, nil), n.newStore(), &tape{}, r.Now))
+	engine := must.Get(alignment.New(configOf(&n.config, r.Node, n.replica, nil), n.newStore(), &tape{}, r.Now))
 	discovery, all := r.Initial[0], r.Initial[1]
 	if got := answerStock(engine, r.Now, discovery.Query); !bytes.Equal(got[0].Attachment, discovery.Replies[0].Attachment) {
 		t.Errorf("discovery is answered with %x", got[0].Attachment)

@@ -13,15 +13,16 @@ import (
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // TestScenarios runs the scripts in testdata. A line is a command, its words,
 // and after "=>" the result that it must have. Nodes are A, B, C and so on.
 func TestScenarios(t *testing.T) {
-	for _, file := range must(filepath.Glob("testdata/*.txt")) {
+	for _, file := range must.Get(filepath.Glob("testdata/*.txt")) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			var s script
-			for i, line := range strings.Split(string(must(os.ReadFile(file))), "\n") {
+			for i, line := range strings.Split(string(must.Get(os.ReadFile(file))), "\n") {
 				command, want, _ := strings.Cut(line, "=>")
 				if words := strings.Fields(command); len(words) > 0 && words[0] != "#" {
 					if got := s.do(words[0], words[1:]); got != strings.TrimSpace(want) {
@@ -46,7 +47,7 @@ func nameOf(node hlc.ID) string { return string(rune('A' + node[0] - 1)) }
 func (s *script) event(n *node, words []string) backends.Event {
 	at := n.clock()
 	if len(words) > 2 {
-		at = simStart.Add(-must(time.ParseDuration(words[2])))
+		at = simStart.Add(-must.Get(time.ParseDuration(words[2])))
 	}
 	s.stamps++
 	e := backends.Event{Key: words[0], Kind: backends.Delete, Timestamp: hlc.Timestamp{Time: hlc.FromTime(at), ID: hlc.ID{s.stamps}}}
@@ -68,7 +69,7 @@ func (s *script) do(command string, words []string) string {
 			name, value, _ := strings.Cut(setting, "=")
 			*map[string]*time.Duration{
 				"tombstones": &config.TombstoneAge, "retention": &config.MaxAge, "skew": &skew, "interval": &config.Replication.Interval,
-			}[name] = must(time.ParseDuration(value))
+			}[name] = must.Get(time.ParseDuration(value))
 		}
 		config.History = config.MaxAge > 0
 		n := s.add(config)
@@ -81,9 +82,9 @@ func (s *script) do(command string, words []string) string {
 		}
 	case "run":
 		s.bytes, s.largest, s.queries = 0, 0, 0
-		s.run(must(time.ParseDuration(words[0])))
+		s.run(must.Get(time.ParseDuration(words[0])))
 	case "below": // the last run's "bytes", "largest" message or "queries"
-		if got := map[string]int{"bytes": s.bytes, "largest": s.largest, "queries": s.queries}[words[0]]; got >= must(strconv.Atoi(words[1])) {
+		if got := map[string]int{"bytes": s.bytes, "largest": s.largest, "queries": s.queries}[words[0]]; got >= must.Get(strconv.Atoi(words[1])) {
 			return strconv.Itoa(got)
 		}
 	default:
@@ -96,9 +97,9 @@ func (s *script) doOn(n *node, command string, words []string) string {
 	switch command {
 	case "write":
 		n.apply(s.event(n, words))
-		check(n.disk.Sync())
+		must.Do(n.disk.Sync())
 	case "fill": // PREFIX COUNT STEP: that many keys, STEP apart, going back from an hour ago
-		events, step := make([]backends.Event, must(strconv.Atoi(words[1]))), must(time.ParseDuration(words[2]))
+		events, step := make([]backends.Event, must.Get(strconv.Atoi(words[1]))), must.Get(time.ParseDuration(words[2]))
 		for i := range events {
 			at := hlc.FromTime(simStart.Add(-time.Hour - time.Duration(i)*step))
 			events[i] = backends.Event{Key: fmt.Sprint(words[0], "/", i), Timestamp: hlc.Timestamp{Time: at, ID: hlc.ID{1}}, Value: backends.Value{Payload: []byte("v")}}
@@ -123,18 +124,18 @@ func (s *script) doOn(n *node, command string, words []string) string {
 	case "values":
 		return strings.Join(n.values(), " ")
 	case "was": // KEY AGE: the value that it had then
-		snapshot := must(n.ledger.Snapshot())
+		snapshot := must.Get(n.ledger.Snapshot())
 		defer snapshot.Close()
-		record := must(n.ledger.Get(words[0], backends.Values, new(backends.Scratch)))
-		if e := must(snapshot.At(record, hlc.FromTime(simStart.Add(-must(time.ParseDuration(words[1])))))); e != nil {
+		record := must.Get(n.ledger.Get(words[0], backends.Values, new(backends.Scratch)))
+		if e := must.Get(snapshot.At(record, hlc.FromTime(simStart.Add(-must.Get(time.ParseDuration(words[1])))))); e != nil {
 			return string(e.Payload)
 		}
 	case "keys":
 		return strconv.Itoa(len(n.values()))
 	case "tombstones":
-		snapshot := must(n.ledger.Snapshot())
+		snapshot := must.Get(n.ledger.Snapshot())
 		defer snapshot.Close()
-		return fmt.Sprint(must(snapshot.Totals()).Tombstones)
+		return fmt.Sprint(must.Get(snapshot.Totals()).Tombstones)
 	case "standing":
 		return string(n.engine.Status().Standing)
 	case "peers", "skew":

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/ordered"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
@@ -88,17 +89,6 @@ func (w *world) run(d time.Duration) {
 
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.random.Int64N(int64(d))) }
 
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 // disk keeps what was last synced.
 type disk struct {
 	*memory.Map
@@ -144,7 +134,7 @@ func (n *node) wipe() {
 func (n *node) mount() {
 	c := &n.config
 	n.disk.Map = n.disk.synced.Clone()
-	n.ledger = must(ledger.Open(ordered.New(n.disk), ledger.Settings{
+	n.ledger = must.Get(ledger.Open(ordered.New(n.disk), ledger.Settings{
 		KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, PurgeOnDelete: c.PurgeOnDelete,
 		MaxAge: c.MaxAge, TTL: c.TTL, Replication: c.Replication,
 	}))
@@ -168,7 +158,7 @@ func (n *node) newStore() *store {
 }
 
 func (n *node) maintain() {
-	for must(n.ledger.Maintain(hlc.FromTime(n.clock()))) {
+	for must.Get(n.ledger.Maintain(hlc.FromTime(n.clock()))) {
 	}
 }
 
@@ -179,7 +169,7 @@ func (n *node) start() {
 	if n.tamper != nil {
 		s = n.tamper(n, s)
 	}
-	n.rewire(func() { n.engine, n.wake = must(alignment.New(cfg, s, n, n.clock())), time.Time{} })
+	n.rewire(func() { n.engine, n.wake = must.Get(alignment.New(cfg, s, n, n.clock())), time.Time{} })
 	n.step(n.engine, func(e *alignment.Engine) { e.Tick(n.clock()) })
 }
 
@@ -317,7 +307,7 @@ func (n *node) exchange(to *node, request alignment.Request) (replies []alignmen
 		}
 	}
 	if n.damage == nil {
-		check(err)
+		must.Do(err)
 	}
 	return replies, whole && err == nil
 }
@@ -331,5 +321,5 @@ func (w *world) delivered(m alignment.Message) alignment.Message {
 
 // apply writes as a live sample does, without a sync.
 func (n *node) apply(events ...backends.Event) {
-	must(n.ledger.Apply(append([]backends.Event(nil), events...)))
+	must.Get(n.ledger.Apply(append([]backends.Event(nil), events...)))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
@@ -114,10 +115,10 @@ func (r *trial) dump() string {
 	for _, n := range r.nodes {
 		fmt.Fprintf(&text, "\nnode %v: %+v, skew %v, %+v", n.id, *n.ledger.Settings(), n.skew, n.ledger.Horizons())
 		fmt.Fprintf(&text, "\n  %+v", n.engine.Status())
-		check(n.ledger.Read(func(s *ledger.Snapshot) error {
+		must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
 			for _, set := range []ledger.Set{ledger.Current, ledger.History} {
 				for e, err := range s.Events(set, backends.AllTime, backends.Values) {
-					fmt.Fprintf(&text, "\n  set %d: %s, base %v", set, describe(must(e, err)), e.Base.ID)
+					fmt.Fprintf(&text, "\n  set %d: %s, base %v", set, describe(must.Get(e, err)), e.Base.ID)
 				}
 			}
 			return nil
@@ -204,7 +205,7 @@ func (r *trial) write() {
 			continue
 		}
 		if to.apply(e); wantAcks {
-			check(to.disk.Sync())
+			must.Do(to.disk.Sync())
 			acks++
 		}
 	}
@@ -213,7 +214,7 @@ func (r *trial) write() {
 	}
 	r.unsynced[n] = append(r.unsynced[n], e)
 	n.soon(100*time.Millisecond, func(*alignment.Engine) {
-		check(n.disk.Sync())
+		must.Do(n.disk.Sync())
 		r.unsynced[n] = nil
 	})
 }
@@ -238,7 +239,7 @@ func (r *trial) fault() {
 
 func (r *trial) restart(n *node, again []backends.Event) {
 	n.apply(again...)
-	check(n.disk.Sync())
+	must.Do(n.disk.Sync())
 	n.start()
 }
 
@@ -253,10 +254,10 @@ func (r *trial) checkJoining(n *node) {
 	if n != r.wiped || len(r.owed) == 0 || n.engine.Status().Standing != membership.Member {
 		return
 	}
-	check(n.ledger.Read(func(s *ledger.Snapshot) error {
+	must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
 		for _, e := range r.owed {
-			record := must(n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch)))
-			if e.IsWildcard() && !n.config.History && must(s.Wants(&e)) || !e.IsWildcard() && (record == nil || record.Timestamp.Before(e.Timestamp)) {
+			record := must.Get(n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch)))
+			if e.IsWildcard() && !n.config.History && must.Get(s.Wants(&e)) || !e.IsWildcard() && (record == nil || record.Timestamp.Before(e.Timestamp)) {
 				r.failure = fmt.Errorf("node %v counts in quorums without %s", n.id, describe(&e))
 			}
 		}
@@ -345,12 +346,12 @@ func (r *trial) compare() error {
 }
 
 func (n *node) holds(key string, expiry, since hlc.Time) (got []string) {
-	if e := must(n.ledger.Get(key, backends.Values, new(backends.Scratch))); e != nil && e.Kind == backends.Put && e.Origin().Time >= expiry {
+	if e := must.Get(n.ledger.Get(key, backends.Values, new(backends.Scratch))); e != nil && e.Kind == backends.Put && e.Origin().Time >= expiry {
 		got = append(got, describe(e))
 	}
-	check(n.ledger.Read(func(s *ledger.Snapshot) error {
+	must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
 		for e, err := range s.History(key, backends.Span{From: since, To: hlc.MaxTime}, backends.OldestFirst, backends.Values) {
-			got = append(got, describe(must(e, err)))
+			got = append(got, describe(must.Get(e, err)))
 		}
 		return nil
 	}))
@@ -368,8 +369,8 @@ type dropsLoneTombstones struct {
 func (s dropsLoneTombstones) MergeRecords(records []alignment.Record, from hlc.Time) (int, error) {
 	return s.Store.MergeRecords(slices.DeleteFunc(records, func(r alignment.Record) bool {
 		var e backends.Event
-		check(decodeRecord(&e, &r))
-		return e.Kind != backends.Put && !e.IsWildcard() && must(s.n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil
+		must.Do(decodeRecord(&e, &r))
+		return e.Kind != backends.Put && !e.IsWildcard() && must.Get(s.n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil
 	}), from)
 }
 
@@ -381,7 +382,7 @@ type collectsEarly struct {
 
 func (s collectsEarly) SaveRoster(roster []byte) error {
 	if age := s.n.config.TombstoneAge; age > 0 {
-		check(s.Collect(hlc.FromTime(s.n.clock().Add(-age))))
+		must.Do(s.Collect(hlc.FromTime(s.n.clock().Add(-age))))
 	}
 	return s.Store.SaveRoster(roster)
 }

@@ -20,26 +20,13 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/internal/fault"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // rig is a storage on "r/**", on a node with no links.
 type rig struct {
@@ -50,11 +37,11 @@ type rig struct {
 }
 
 func start(t testing.TB, store backends.Store, config storage.Config) *rig {
-	node := must(netcore.NewNode(netcore.DefaultConfig(netcore.Router)))
+	node := must.Get(netcore.NewNode(netcore.DefaultConfig(netcore.Router)))
 	config.Name, config.KeyExpr, config.Complete = "test", "r/**", true
-	r := &rig{must(storage.Open(config, store, node.Clock(), slog.New(slog.DiscardHandler))), t, node, node.Session()}
-	check(t, errors.Join(r.Attach(node.Session()), node.Start(t.Context())))
-	t.Cleanup(func() { check(t, errors.Join(r.Close(), node.Close())) })
+	r := &rig{must.Get(storage.Open(config, store, node.Clock(), slog.New(slog.DiscardHandler))), t, node, node.Session()}
+	must.Pass(t, errors.Join(r.Attach(node.Session()), node.Start(t.Context())))
+	t.Cleanup(func() { must.Pass(t, errors.Join(r.Close(), node.Close())) })
 	return r
 }
 
@@ -130,19 +117,19 @@ func (tx *faultyTx) Commit() error {
 func TestAGetSeesTheSessionsOwnPuts(t *testing.T) {
 	r := start(t, memory.Open(), storage.Config{})
 	for i := range 300 {
-		check(t, r.client.Put("r/a", fmt.Append(nil, i)))
+		must.Pass(t, r.client.Put("r/a", fmt.Append(nil, i)))
 		r.expect("r/a", fmt.Sprint("r/a=", i))
 	}
 	for i := range 20000 {
-		check(t, r.client.Put(fmt.Sprint("r/many/", i), nil))
+		must.Pass(t, r.client.Put(fmt.Sprint("r/many/", i), nil))
 	}
-	check(t, r.client.Delete("r/many/**"))
+	must.Pass(t, r.client.Delete("r/many/**"))
 	r.expect("r/**", "r/a=299")
 }
 
 func TestAcknowledgedWritesSurvivePowerLoss(t *testing.T) {
 	disk := vfs.NewCrashableMem()
-	r := start(t, must(pebble.Open("/s", pebble.Options{Files: disk})), storage.Config{History: true})
+	r := start(t, must.Get(pebble.Open("/s", pebble.Options{Files: disk})), storage.Config{History: true})
 	var writers sync.WaitGroup
 	for writer := range 4 {
 		writers.Go(func() {
@@ -151,8 +138,8 @@ func TestAcknowledgedWritesSurvivePowerLoss(t *testing.T) {
 				if err := r.Write(t.Context(), e); err != nil {
 					t.Error(err)
 				}
-				after := must(pebble.Open("/s", pebble.Options{Files: disk.CrashClone(vfs.CrashCloneCfg{})}))
-				if must(after.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil || after.Close() != nil {
+				after := must.Get(pebble.Open("/s", pebble.Options{Files: disk.CrashClone(vfs.CrashCloneCfg{})}))
+				if must.Get(after.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil || after.Close() != nil {
 					t.Errorf("%s was acknowledged and lost", e.Key)
 				}
 			}
@@ -166,7 +153,7 @@ func TestAPlainPutIsSyncedWithin100ms(t *testing.T) {
 		store := &faulty{Store: memory.Open()}
 		r := start(t, store, storage.Config{})
 		before := store.syncs.Load()
-		check(t, r.client.Put("r/a", nil))
+		must.Pass(t, r.client.Put("r/a", nil))
 		time.Sleep(100 * time.Millisecond)
 		if got := store.syncs.Load() - before; got != 1 {
 			t.Errorf("%d syncs followed a put", got)
@@ -182,12 +169,12 @@ func TestAStalledVolumeSlowsThenDropsAndCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &faulty{Store: memory.Open()}
 		r := start(t, store, storage.Config{})
-		check(t, r.Write(t.Context(), r.event("r/old", "kept")))
+		must.Pass(t, r.Write(t.Context(), r.event("r/old", "kept")))
 		store.stall = make(chan struct{})
 		const sent = 30000
 		publisher, began := r.node.Session(), time.Now()
 		for i := range sent {
-			check(t, publisher.Put(fmt.Sprint("r/", i), nil))
+			must.Pass(t, publisher.Put(fmt.Sprint("r/", i), nil))
 		}
 		if waited := time.Since(began); waited < 2*time.Second || waited > 3*time.Second {
 			t.Errorf("the sender waited %v", waited)
@@ -197,7 +184,7 @@ func TestAStalledVolumeSlowsThenDropsAndCounts(t *testing.T) {
 			t.Errorf("an acknowledged write gave %v", err)
 		}
 		close(store.stall)
-		check(t, r.Flush(t.Context()))
+		must.Pass(t, r.Flush(t.Context()))
 		if status := r.Status(); status.Dropped == 0 || status.Keys+int64(status.Dropped) != sent+1 {
 			t.Errorf("%d keys and %d drops", status.Keys, status.Dropped)
 		}
@@ -231,7 +218,7 @@ func TestRetentionRunsByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, memory.Open(), storage.Config{History: true, MaxAge: 10 * time.Second, TTL: time.Minute})
 		for _, value := range []string{"1", "2", "3"} {
-			check(t, r.client.Put("r/a", []byte(value)))
+			must.Pass(t, r.client.Put("r/a", []byte(value)))
 			time.Sleep(4 * time.Second)
 		}
 		r.expect("r/a?_time=[..]", "r/a=2", "r/a=3")
@@ -262,7 +249,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 	r.expect("r/**")
 	readOnly := start(t, memory.Open(), storage.Config{ReadOnly: true})
-	check(t, readOnly.client.Put("r/a", nil))
+	must.Pass(t, readOnly.client.Put("r/a", nil))
 	if err := readOnly.Write(t.Context(), r.event("r/a", "")); !errors.Is(err, storage.ErrReadOnly) {
 		t.Errorf("a read-only storage gave %v", err)
 	}
@@ -273,7 +260,7 @@ func TestAWildcardThatMeetsDamageFailsAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &faulty{Store: memory.Open()}
 		r := start(t, store, storage.Config{})
-		check(t, r.Write(t.Context(), r.event("r/bad", "v")))
+		must.Pass(t, r.Write(t.Context(), r.event("r/bad", "v")))
 		synctest.Wait()
 		store.damaged = "r/bad"
 		wildcards := []backends.Event{r.event("r/*", "w")}

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -27,7 +28,7 @@ func BenchmarkApply(b *testing.B) {
 		}{{"rewrite", 1000, false}, {"random", 5_000_000, false}, {"history", 1000, true}} {
 			b.Run(volume+"/"+load.name, func(b *testing.B) {
 				store := openVolume(b, volume)
-				l := must(ledger.Open(store, settings(load.history)))
+				l := must.Get(ledger.Open(store, settings(load.history)))
 				rng, id := rand.New(rand.NewPCG(1, 1)), hlc.NewID()
 				batch := make([]backends.Event, 0, 8192)
 				b.ReportAllocs()
@@ -39,11 +40,11 @@ func BenchmarkApply(b *testing.B) {
 						Value:     backends.Value{Payload: fmt.Appendf(make([]byte, 0, 128), `{"level":%-117d}`, rng.Int())},
 					})
 					if len(batch) == cap(batch) || i == b.N-1 {
-						must(l.Apply(batch))
+						must.Get(l.Apply(batch))
 						batch = batch[:0]
 					}
 				}
-				check(b, store.Close())
+				must.Pass(b, store.Close())
 			})
 		}
 	}
@@ -53,14 +54,14 @@ func BenchmarkApply(b *testing.B) {
 func BenchmarkScan(b *testing.B) {
 	for _, volume := range []string{"memory", "pebble"} {
 		store := openVolume(b, volume)
-		l := must(ledger.Open(store, settings(false)))
+		l := must.Get(ledger.Open(store, settings(false)))
 		for keys := range slices.Chunk(rand.New(rand.NewPCG(1, 1)).Perm(1_000_000), 8192) {
 			var batch []backends.Event
 			for _, key := range keys {
 				batch = append(batch, event(backends.Put, fmt.Sprintf("r/%d/%d", key/1000, key%1000), 1))
 				batch[len(batch)-1].Payload = fmt.Appendf(nil, "%x", sha512.Sum512(fmt.Append(nil, key)))
 			}
-			must(l.Apply(batch))
+			must.Get(l.Apply(batch))
 		}
 		time.Sleep(3 * time.Second) // for Pebble to settle
 		for _, expr := range []string{"r/7/*", "r/*/7"} {
@@ -77,13 +78,13 @@ func BenchmarkScan(b *testing.B) {
 				}
 			})
 		}
-		check(b, store.Close())
+		must.Pass(b, store.Close())
 	}
 }
 
 func openVolume(b *testing.B, volume string) backends.Store {
 	if volume == "pebble" {
-		return must(pebble.Open(b.TempDir(), pebble.Options{}))
+		return must.Get(pebble.Open(b.TempDir(), pebble.Options{}))
 	}
 	return memory.Open()
 }

@@ -16,14 +16,15 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/server/storage/ledger"
 	"github.com/varve-io/varve/server/storage/ledger/ledgertest"
 )
 
 func openOn(disk vfs.FS, s ledger.Settings) (backends.Store, *ledger.Ledger) {
-	store := must(pebble.Open("/s", pebble.Options{Files: disk, Logger: slog.New(slog.DiscardHandler)}))
-	return store, must(ledger.Open(store, s))
+	store := must.Get(pebble.Open("/s", pebble.Options{Files: disk, Logger: slog.New(slog.DiscardHandler)}))
+	return store, must.Get(ledger.Open(store, s))
 }
 
 // The power fails between any two commits of merging, sweeping and retention,
@@ -39,15 +40,15 @@ func TestPowerLossKeepsWhatWasSynced(t *testing.T) {
 		for range 5 {
 			events := randomEvents(rng)
 			cut := rng.IntN(len(events) + 1)
-			must(l.Merge(slices.Clone(events[:cut])))
-			check(t, store.Sync())
+			must.Get(l.Merge(slices.Clone(events[:cut])))
+			must.Pass(t, store.Sync())
 			synced = append(synced, events[:cut]...)
-			must(l.Merge(events[cut:]))
+			must.Get(l.Merge(events[cut:]))
 			for range rng.IntN(6) {
-				must(l.Maintain(at(3600 + float64(rng.IntN(600)))))
+				must.Get(l.Maintain(at(3600 + float64(rng.IntN(600)))))
 			}
 			disk = disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: rng.IntN(101), RNG: rng})
-			check(t, store.Close())
+			must.Pass(t, store.Close())
 			store, l = openOn(disk, s)
 			if err := ledgertest.Audit(l); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
@@ -56,7 +57,7 @@ func TestPowerLossKeepsWhatWasSynced(t *testing.T) {
 			apply(l, synced...)
 			same(t, fmt.Sprint("seed ", seed, ": values after a repeat of all that was synced"), values(t, l), before)
 		}
-		check(t, store.Close())
+		must.Pass(t, store.Close())
 	}
 }
 
@@ -70,7 +71,7 @@ func TestReadErrorsAreNeverAbsence(t *testing.T) {
 	}))
 	store, l := openOn(disk, settings(true))
 	apply(l, manyKeys(20000, 5)...)
-	check(t, store.Close())
+	must.Pass(t, store.Close())
 	store, l = openOn(disk, settings(true))
 	failing.Store(true)
 	_, getErr := l.Get("r/15000", backends.Values, new(backends.Scratch))
@@ -82,10 +83,10 @@ func TestReadErrorsAreNeverAbsence(t *testing.T) {
 	}
 	failing.Store(false)
 	apply(l, event(backends.Put, "r/15000", 1))
-	if record := must(l.Get("r/15000", backends.Values, new(backends.Scratch))); record.Timestamp.Time != at(5) {
+	if record := must.Get(l.Get("r/15000", backends.Values, new(backends.Scratch))); record.Timestamp.Time != at(5) {
 		t.Errorf("the record is now %s", describe(record))
 	}
-	check(t, errors.Join(ledgertest.Audit(l), store.Close()))
+	must.Pass(t, errors.Join(ledgertest.Audit(l), store.Close()))
 }
 
 // BenchmarkGrowth reports the time per item at two sizes, ten times apart.
@@ -105,7 +106,7 @@ func BenchmarkGrowth(b *testing.B) {
 			apply(l, manyKeys(n, 1)...)
 			apply(l, event(backends.Delete, "r/**", 2))
 			values(b, l)
-			check(b, l.Collect(hlc.MaxTime))
+			must.Pass(b, l.Collect(hlc.MaxTime))
 			maintain(l, epoch)
 		},
 	} {
@@ -115,7 +116,7 @@ func BenchmarkGrowth(b *testing.B) {
 					for b.Loop() {
 						store, l := openOn(vfs.NewMem(), settings(history))
 						run(l, n)
-						check(b, store.Close())
+						must.Pass(b, store.Close())
 					}
 					b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/item")
 				})

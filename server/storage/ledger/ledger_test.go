@@ -12,11 +12,12 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
 func maintain(l *ledger.Ledger, now hlc.Time) {
-	for must(l.Maintain(now)) {
+	for must.Get(l.Maintain(now)) {
 	}
 }
 
@@ -35,7 +36,7 @@ func stream(key string, n int) (events []backends.Event) {
 }
 
 func totals(t *testing.T, l *ledger.Ledger) (all ledger.Totals) {
-	read(t, l, func(s *ledger.Snapshot) { all = must(s.Totals()) })
+	read(t, l, func(s *ledger.Snapshot) { all = must.Get(s.Totals()) })
 	return all
 }
 
@@ -49,7 +50,7 @@ func stored(t *testing.T, l *ledger.Ledger, key string) (all []string) {
 func indexBytes(t *testing.T, l *ledger.Ledger) (n int) {
 	read(t, l, func(s *ledger.Snapshot) {
 		for entry, err := range s.Index(nil, nil) {
-			n += len(must(entry, err).Value)
+			n += len(must.Get(entry, err).Value)
 		}
 	})
 	return n
@@ -57,14 +58,14 @@ func indexBytes(t *testing.T, l *ledger.Ledger) (n int) {
 
 func TestSweepResumesAfterACrash(t *testing.T) {
 	store := memory.Open()
-	l := must(ledger.Open(store, settings(false)))
+	l := must.Get(ledger.Open(store, settings(false)))
 	apply(l, manyKeys(10000, 1)...)
-	must(l.Merge([]backends.Event{event(backends.Delete, "r/**", 3)}))
-	check(t, l.Sweep())
+	must.Get(l.Merge([]backends.Event{event(backends.Delete, "r/**", 3)}))
+	must.Pass(t, l.Sweep())
 	if left := len(values(t, l)); left == 0 || left == 10000 {
 		t.Fatalf("one step left %d values", left)
 	}
-	l = must(ledger.Open(store, settings(false)))
+	l = must.Get(ledger.Open(store, settings(false)))
 	apply(l, event(backends.Put, "r/late", 2))
 	same(t, "values", values(t, l), nil)
 	sums(t, l, backends.AllTime)
@@ -111,7 +112,7 @@ func TestRetentionKeepsWhatIsAboveTheHorizon(t *testing.T) {
 		}
 		read(t, l, func(s *ledger.Snapshot) {
 			for record, err := range s.Scan("**", "", backends.Values) {
-				check(t, err)
+				must.Pass(t, err)
 				compareHistory(t, s, record, timeline(events, record.Key), above)
 				compareHistory(t, s, record, timeline(events, record.Key), backends.Span{From: horizon, To: horizon})
 				if old := describeAll(s.History(record.Key, backends.Span{To: horizon - 1}, backends.OldestFirst, backends.Values)); len(old) > 1 {
@@ -157,7 +158,7 @@ func TestCollectedTombstonesReviveNothing(t *testing.T) {
 	l := open(settings(false))
 	put := event(backends.Put, "r/a", 1)
 	apply(l, put, event(backends.Delete, "r/a", 2), event(backends.Delete, "r/x/*", 2), event(backends.Put, "r/b", 1), event(backends.Delete, "r/c", 20))
-	check(t, l.Collect(at(10)))
+	must.Pass(t, l.Collect(at(10)))
 	maintain(l, at(30))
 	apply(l, put)
 	same(t, "values", values(t, l), []string{"r/b=r/b@1@1"})
@@ -185,20 +186,20 @@ func TestTheLogDoesNotGrowWithRewrites(t *testing.T) {
 
 func TestChangedSettingsAreRightOrRefused(t *testing.T) {
 	store := memory.Open()
-	first := must(ledger.Open(store, ledger.Settings{KeyExpr: "r/**"}))
+	first := must.Get(ledger.Open(store, ledger.Settings{KeyExpr: "r/**"}))
 	apply(first, event(backends.Put, "r/a", 1), event(backends.Put, "r/b/x", 2))
 	if _, err := ledger.Open(store, ledger.Settings{KeyExpr: "r/*"}); err == nil || !strings.Contains(err.Error(), "r/b/x") {
 		t.Errorf("a narrower key_expr gave %v", err)
 	}
-	l := must(ledger.Open(store, settings(true)))
+	l := must.Get(ledger.Open(store, settings(true)))
 	apply(l, event(backends.Put, "r/a", 3))
 	same(t, "history", stored(t, l, "r/a"), []string{"r/a=r/a@1@1", "r/a=r/a@3@3"})
 	sums(t, l, backends.AllTime)
-	l = must(ledger.Open(store, settings(true)))
+	l = must.Get(ledger.Open(store, settings(true)))
 	apply(l, event(backends.Put, "r/new", 4))
 	read(t, l, func(s *ledger.Snapshot) {
 		for key, unknown := range map[string]bool{"r/a": true, "r/new": false} {
-			if state, err := s.At(must(l.Get(key, backends.Values, new(backends.Scratch))), at(0.5)); state != nil || (err != nil) != unknown {
+			if state, err := s.At(must.Get(l.Get(key, backends.Values, new(backends.Scratch))), at(0.5)); state != nil || (err != nil) != unknown {
 				t.Errorf("%s before history was turned on: %v, %v", key, state, err)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
@@ -22,20 +23,6 @@ var (
 	modelKeys  = []string{"r", "r/a", "r/a/x", "r/b", "r/b/x"}
 	modelExprs = []string{"r/**", "r/*", "r/a/**", "r/*/x"}
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func at(seconds float64) hlc.Time { return epoch + hlc.Time(seconds*float64(hlc.Second)) }
 
@@ -51,15 +38,15 @@ func settings(history bool) ledger.Settings {
 	return ledger.Settings{KeyExpr: "r/**", StripPrefix: "r", History: history, Replication: new(alignment.DefaultSettings())}
 }
 
-func open(s ledger.Settings) *ledger.Ledger { return must(ledger.Open(memory.Open(), s)) }
+func open(s ledger.Settings) *ledger.Ledger { return must.Get(ledger.Open(memory.Open(), s)) }
 
 func apply(l *ledger.Ledger, events ...backends.Event) int {
-	return must(l.Apply(slices.Clone(events)))
+	return must.Get(l.Apply(slices.Clone(events)))
 }
 
 func read(t testing.TB, l *ledger.Ledger, look func(*ledger.Snapshot)) {
 	t.Helper()
-	check(t, l.Read(func(s *ledger.Snapshot) error { look(s); return nil }))
+	must.Pass(t, l.Read(func(s *ledger.Snapshot) error { look(s); return nil }))
 }
 
 func describe(e *backends.Event) string {
@@ -72,7 +59,7 @@ func describe(e *backends.Event) string {
 
 func describeAll(events iter.Seq2[*backends.Event, error]) (all []string) {
 	for e, err := range events {
-		all = append(all, describe(must(e, err)))
+		all = append(all, describe(must.Get(e, err)))
 	}
 	return all
 }
@@ -80,7 +67,7 @@ func describeAll(events iter.Seq2[*backends.Event, error]) (all []string) {
 func values(t testing.TB, l *ledger.Ledger) (all []string) {
 	read(t, l, func(s *ledger.Snapshot) {
 		for e, err := range s.Scan("**", "", backends.Values) {
-			if must(e, err).Kind == backends.Put {
+			if must.Get(e, err).Kind == backends.Put {
 				all = append(all, describe(e))
 			}
 		}
@@ -136,9 +123,9 @@ func deliver(rng *rand.Rand, l *ledger.Ledger, events []backends.Event) {
 	events = append(slices.Clone(events), events[:len(events)/3]...)
 	rng.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
 	for batch := range slices.Chunk(events, 1+rng.IntN(8)) {
-		must(l.Merge(batch))
+		must.Get(l.Merge(batch))
 		if rng.IntN(2) == 0 {
-			must(l.Maintain(epoch))
+			must.Get(l.Maintain(epoch))
 		}
 	}
 	apply(l)
@@ -157,7 +144,7 @@ func compareHistory(t *testing.T, s *ledger.Snapshot, record *backends.Event, pa
 	for _, order := range []backends.Order{backends.OldestFirst, backends.NewestFirst} {
 		var got []backends.Event
 		for e, err := range s.Timeline(record, span, order, backends.Values) {
-			got = append(got, must(e, err).Clone())
+			got = append(got, must.Get(e, err).Clone())
 		}
 		if order == backends.NewestFirst {
 			slices.Reverse(got)
@@ -171,7 +158,7 @@ func compareHistory(t *testing.T, s *ledger.Snapshot, record *backends.Event, pa
 	}
 	then := slices.DeleteFunc(slices.Clone(past), func(e backends.Event) bool { return e.Timestamp.Time > span.To })
 	var got []backends.Event
-	if state := must(s.At(record, span.To)); state != nil {
+	if state := must.Get(s.At(record, span.To)); state != nil {
 		got = append(got, *state)
 	}
 	same(t, "state of "+record.Key, puts(got, backends.AllTime), puts(then[max(0, len(then)-1):], backends.AllTime))
@@ -186,23 +173,23 @@ func sums(t testing.TB, l *ledger.Ledger, span backends.Span) (stored [3]ledger.
 		for _, set := range []ledger.Set{ledger.Current, ledger.History, ledger.View} {
 			var listed ledger.Sum
 			for e, err := range s.Events(set, span, backends.Heads) {
-				check(t, err)
+				must.Pass(t, err)
 				if listed.Count++; set == ledger.View {
 					listed.Fingerprint ^= l.ViewFingerprint(e)
 				} else {
 					listed.Fingerprint ^= set.Fingerprint(e)
 				}
 			}
-			if stored[set] = must(s.Sum(set, span)); stored[set] != listed {
+			if stored[set] = must.Get(s.Sum(set, span)); stored[set] != listed {
 				t.Fatalf("set %d sums to %v, and its events to %v", set, stored[set], listed)
 			}
 		}
 		var buckets uint64
-		check(t, s.Cells(ledger.View, ledger.SubIntervals, backends.AllTime, func(_ hlc.Time, sum ledger.Sum) bool {
+		must.Pass(t, s.Cells(ledger.View, ledger.SubIntervals, backends.AllTime, func(_ hlc.Time, sum ledger.Sum) bool {
 			buckets ^= sum.Fingerprint
 			return true
 		}))
-		if total := must(s.Sum(ledger.View, backends.AllTime)); buckets != total.Fingerprint {
+		if total := must.Get(s.Sum(ledger.View, backends.AllTime)); buckets != total.Fingerprint {
 			t.Fatal("the sub-intervals do not add up")
 		}
 	})
@@ -218,7 +205,7 @@ func TestAnyOrderGivesTheModel(t *testing.T) {
 		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			store := memory.Open()
-			a, b := must(ledger.Open(store, settings(history))), open(settings(history))
+			a, b := must.Get(ledger.Open(store, settings(history))), open(settings(history))
 			deliver(rng, a, events)
 			deliver(rng, b, events)
 			var want []string
@@ -235,12 +222,12 @@ func TestAnyOrderGivesTheModel(t *testing.T) {
 			}
 			read(t, a, func(s *ledger.Snapshot) {
 				for _, e := range events {
-					if must(s.Wants(&e)) {
+					if must.Get(s.Wants(&e)) {
 						t.Fatalf("%s is still wanted", describe(&e))
 					}
 				}
 				for record, err := range s.Scan("**", "", backends.Values) {
-					if check(t, err); history {
+					if must.Pass(t, err); history {
 						compareHistory(t, s, record, timeline(events, record.Key), backends.AllTime)
 						compareHistory(t, s, record, timeline(events, record.Key), span)
 					}
@@ -249,8 +236,8 @@ func TestAnyOrderGivesTheModel(t *testing.T) {
 			// Other settings and back again rebuild the index twice.
 			other := settings(history)
 			other.StripPrefix = ""
-			must(ledger.Open(store, other))
-			if rebuilt := sums(t, must(ledger.Open(store, settings(history))), backends.AllTime); rebuilt != ours {
+			must.Get(ledger.Open(store, other))
+			if rebuilt := sums(t, must.Get(ledger.Open(store, settings(history))), backends.AllTime); rebuilt != ours {
 				t.Fatalf("rebuilt %v, kept %v", rebuilt, ours)
 			}
 		})
@@ -276,13 +263,13 @@ func TestScanMatchesAFilter(t *testing.T) {
 	keys = slices.Compact(keys)
 	read(t, l, func(s *ledger.Snapshot) {
 		for range 2000 {
-			expr, from := must(keyexpr.Canonize(path("a", "a!", "ab", "b", "@t", "*", "*", "**", "a$*", "$*b", "c"))), ""
+			expr, from := must.Get(keyexpr.Canonize(path("a", "a!", "ab", "b", "@t", "*", "*", "**", "a$*", "$*b", "c"))), ""
 			if rng.IntN(2) == 0 {
 				from = keys[rng.IntN(len(keys))]
 			}
 			var got []string
 			for e, err := range s.Scan(expr, from, backends.Heads) {
-				got = append(got, must(e, err).Clone().Key)
+				got = append(got, must.Get(e, err).Clone().Key)
 			}
 			same(t, expr, got, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key < from || !keyexpr.Intersects(expr, key) }))
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -28,7 +29,7 @@ func TestASnapshotKeepsTheWildcardsThatAreDroppedMeanwhile(t *testing.T) {
 			read(t, l, func(s *ledger.Snapshot) {
 				drop(l)
 				for record, err := range s.Scan("r/a", "", backends.Values) {
-					compareHistory(t, s, must(record, err), timeline(events, "r/a"), backends.Span{To: at(3)})
+					compareHistory(t, s, must.Get(record, err), timeline(events, "r/a"), backends.Span{To: at(3)})
 				}
 			})
 		})
@@ -67,7 +68,7 @@ func (tx watchedTx) DropWildcard(e *backends.Event) {
 
 func TestReadersNeverMissAWildcardThatIsBeingReplaced(t *testing.T) {
 	store := &watched{Store: memory.Open()}
-	l := must(ledger.Open(store, settings(false)))
+	l := must.Get(ledger.Open(store, settings(false)))
 	apply(l, event(backends.Delete, "r/*", 1))
 	var seen []hlc.Time
 	store.dropped = func() { seen = append(seen, l.NewestWildcard("r/a").Time) }
@@ -82,13 +83,13 @@ func TestReadersNeverMissAWildcardThatIsBeingReplaced(t *testing.T) {
 func TestAWildcardPutWaitsForRoomOnTheDisk(t *testing.T) {
 	store, limited := &watched{Store: memory.Open()}, settings(true)
 	limited.MaxAge = time.Hour
-	l := must(ledger.Open(store, limited))
+	l := must.Get(ledger.Open(store, limited))
 	apply(l, stream("r/a", 3)...)
 	store.full = true
 	if _, err := l.Apply([]backends.Event{event(backends.Put, "r/*", 5)}); !errors.Is(err, backends.ErrFull) {
 		t.Fatalf("a sweep on a full disk gave %v", err)
 	}
-	l = must(ledger.Open(store, limited))
+	l = must.Get(ledger.Open(store, limited))
 	var err error
 	for worked := true; worked && err == nil; {
 		worked, err = l.Maintain(at(10).Add(time.Hour))
