@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server/status"
 )
 
 // dial opens a session that the caller closes.
@@ -56,4 +58,16 @@ func atMost(what string, got, limit float64) error {
 		return fmt.Errorf("%s is %.0f, above %.0f", what, got, limit)
 	}
 	return nil
+}
+
+// storageStatus returns the status of a node's one storage.
+func storageStatus(t *testing.T, s *testkit.Server) status.Storage {
+	t.Helper()
+	var node status.Node
+	_, text := s.HTTP(http.MethodGet, "/@varve/status", "")
+	must.Pass(t, json.Unmarshal([]byte(text), &node))
+	if len(node.Storages) == 0 {
+		return status.Storage{}
+	}
+	return node.Storages[0]
 }
