@@ -15,8 +15,8 @@ type iterator struct {
 	err      error
 }
 
-func newIterator(from pebble.Reader) (ordered.Iterator, error) {
-	it, err := from.NewIter(nil)
+func newIterator(from pebble.Reader, options *pebble.IterOptions) (ordered.Iterator, error) {
+	it, err := from.NewIter(options)
 	return &iterator{it: it}, err
 }
 

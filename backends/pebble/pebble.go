@@ -101,7 +101,7 @@ func (m *lsm) Close() error {
 
 type snapshot struct{ *pebble.Snapshot }
 
-func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Snapshot) }
+func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Snapshot, nil) }
 
 // batch reads the live tree, which only its own commit changes.
 type batch struct {
@@ -111,9 +111,14 @@ type batch struct {
 	err    error
 }
 
-func (b *batch) Iterator() (ordered.Iterator, error) { return newIterator(b.m.db) }
-func (b *batch) Delete(key []byte)                   { b.note(b.writes.Delete(key, nil)) }
-func (b *batch) Close() error                        { return b.writes.Close() }
+// Iterator asks for the last level's Bloom filters, which Pebble leaves out as if
+// every key sought were there. A writer looks for each new key in vain.
+func (b *batch) Iterator() (ordered.Iterator, error) {
+	return newIterator(b.m.db, &pebble.IterOptions{UseL6Filters: true})
+}
+
+func (b *batch) Delete(key []byte) { b.note(b.writes.Delete(key, nil)) }
+func (b *batch) Close() error      { return b.writes.Close() }
 
 func (b *batch) Set(key, value, tail []byte) {
 	size := len(value) + len(tail)
