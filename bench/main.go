@@ -3,6 +3,7 @@
 //
 //	go run ./bench -list
 //	go run ./bench -rows 'routing|memory-ingest' -scale 0.1 -rounds 1
+//	go run ./bench -survey -rows '^pebble/|/scan/rest'
 //
 // A scenario is one file that registers itself. It starts servers, loads them
 // once, and records several rows from that data.
@@ -39,8 +40,15 @@ func main() {
 	list := flag.Bool("list", false, "list the rows")
 	keep := flag.String("keep", "", "keep results in this `file`, and report them with those of earlier runs")
 	page := flag.String("page", "", "put the table into this Markdown `file`, and the chart beside it")
+	survey := flag.Bool("survey", false, "time every feature against the machine's limits; rows are named CASE/FEATURE/INTERFACE, and a round is 20 ms of each")
 	flag.Parse()
 
+	if *survey {
+		if err := surveyCommand(o, *list, *page); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if *list {
 		for _, r := range allRows() {
 			fmt.Printf("%-28s %s\n", r.name, r.work)

@@ -88,29 +88,29 @@ func (c comparison) notes() string {
 	return joinNotes(c.ours.Note, theirs, client)
 }
 
-// The page keeps its own text outside these marks.
-const (
-	beginMark = "<!-- results -->"
-	endMark   = "<!-- end of results -->"
-)
-
 // writePage puts the results into a Markdown page, and the chart beside it.
 func writePage(page string, r results) error {
+	picture := strings.TrimSuffix(page, filepath.Ext(page)) + ".svg"
+	if err := writeSection(page, "results", fmt.Sprintf("![varve against its peers](%s)\n\n%s", filepath.Base(picture), markdown(r))); err != nil {
+		return err
+	}
+	return os.WriteFile(picture, chart(r), 0o644)
+}
+
+// writeSection replaces what stands between two marks. The page keeps its own
+// text outside them.
+func writeSection(page, name, section string) error {
 	text, err := os.ReadFile(page)
 	if err != nil {
 		return err
 	}
+	beginMark, endMark := "<!-- "+name+" -->", "<!-- end of "+name+" -->"
 	before, rest, _ := strings.Cut(string(text), beginMark)
 	_, after, found := strings.Cut(rest, endMark)
 	if !found {
 		return fmt.Errorf("%s needs the lines %s and %s", page, beginMark, endMark)
 	}
-	picture := strings.TrimSuffix(page, filepath.Ext(page)) + ".svg"
-	if err := os.WriteFile(picture, chart(r), 0o644); err != nil {
-		return err
-	}
-	section := fmt.Sprintf("\n![varve against its peers](%s)\n\n%s\n%s\n", filepath.Base(picture), markdown(r), setting())
-	return os.WriteFile(page, []byte(before+beginMark+section+endMark+after), 0o644)
+	return os.WriteFile(page, fmt.Appendf(nil, "%s%s\n%s\n%s\n%s%s", before, beginMark, section, setting(), endMark, after), 0o644)
 }
 
 // setting says where and on what the figures were measured.

@@ -35,7 +35,7 @@ func TestTableJudgesEachTarget(t *testing.T) {
 
 func TestPageKeepsItsOwnText(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "page.md")
-	if err := os.WriteFile(page, []byte("above\n"+beginMark+"\nstale\n"+endMark+"\nbelow\n"), 0o600); err != nil {
+	if err := os.WriteFile(page, []byte("above\n<!-- results -->\nstale\n<!-- end of results -->\nbelow\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if err := writePage(page, sampleResults()); err != nil {
