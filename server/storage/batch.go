@@ -21,7 +21,7 @@ type waiter struct {
 	visibleOnly bool                       // it need not wait for the sync
 	job         func(*ledger.Ledger) error // to run after the batch's events
 	first, end  int                        // its own events in the batch
-	wild        bool                       // one of them is a wildcard
+	wildcards   []string                   // the expressions among them
 	lasting     bool                       // their memory will never change
 	err         error
 }

@@ -27,7 +27,6 @@ type merger struct {
 	unswept     []merged // oldest first
 	lastBatch   time.Time
 	maintaining bool
-	failing     bool // the last step of maintenance failed
 }
 
 // merged is a batch that is not wholly visible until some sweeps are done.
@@ -43,18 +42,18 @@ func (s *Storage) mergeLoop() {
 	defer tick.Stop()
 	for last := false; !last; {
 		queued, swept := s.ledger.Sweeps()
-		if (queued-swept < maxSweeps || m.failing) && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
+		if queued-swept < maxSweeps && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
 			last = m.mergeBatch()
 		}
 		if queued > swept || m.maintaining {
 			m.maintain()
 		}
-		m.release(nil)
+		m.release()
 	}
 	// What was received is wholly applied before the store closes.
 	for len(m.unswept) > 0 {
 		m.maintain()
-		m.release(nil)
+		m.release()
 	}
 }
 
@@ -104,7 +103,7 @@ func (m *merger) mergeBatch() (last bool) {
 	}
 	queued, _ := m.ledger.Sweeps()
 	m.unswept = append(m.unswept, merged{b.number, queued, b.waiters})
-	m.release(nil)
+	m.release()
 	b.reset()
 	m.spare = b
 	return last
@@ -144,32 +143,34 @@ func (m *merger) maintain() {
 	} else {
 		m.syncer.unwritten()
 	}
-	m.maintaining, m.failing = worked && err == nil, err != nil
+	m.maintaining = worked && err == nil
 	if err == nil {
 		m.queue.advanced()
 		return
 	}
 	m.counters.lastError.Store(new(err.Error()))
 	m.log.Error("a wildcard update or retention failed, and will be tried again", "error", err)
-	m.release(m.wrap(err))
-	select {
-	case <-m.queue.urgent:
-	case <-time.After(maintenancePeriod):
+	// A get that waits for its session's writes may be waiting for this one.
+	for _, batch := range m.unswept {
+		for i := range batch.waiters {
+			if w := &batch.waiters[i]; w.visibleOnly {
+				w.err = m.wrap(err)
+			}
+		}
 	}
 }
 
 // release tells the waiters of the batches that are now visible, or hands them
-// to the syncer. With a failure it stops waiting for sweeps, and fails those
-// who needed them.
-func (m *merger) release(failure error) {
+// to the syncer.
+func (m *merger) release() {
 	_, swept := m.ledger.Sweeps()
-	for ; len(m.unswept) > 0 && (m.unswept[0].sweeps <= swept || failure != nil); m.unswept = m.unswept[1:] {
+	for ; len(m.unswept) > 0 && m.unswept[0].sweeps <= swept; m.unswept = m.unswept[1:] {
 		done := &m.unswept[0]
 		m.queue.visible(done.number)
 		durable := done.waiters[:0]
 		for _, w := range done.waiters {
-			if done.sweeps > swept && (w.wild || w.visibleOnly) {
-				w.err = cmp.Or(w.err, failure)
+			for _, expr := range w.wildcards {
+				w.err = cmp.Or(w.err, m.wrap(m.ledger.Stuck(expr)))
 			}
 			if w.err != nil || w.visibleOnly {
 				w.done(w.err)

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,9 @@ func (q *queue) add(events []backends.Event, w waiter) (err error) {
 	w.first, w.end = len(b.events), len(b.events)+len(events)
 	for i := range events {
 		b.add(&events[i], w.lasting)
-		w.wild = w.wild || events[i].IsWildcard()
+		if events[i].IsWildcard() {
+			w.wildcards = append(w.wildcards, strings.Clone(events[i].Key))
+		}
 	}
 	if b.waiters = append(b.waiters, w); len(b.waiters) == 1 {
 		signal(q.urgent)

@@ -275,6 +275,13 @@ func TestAWildcardThatMeetsDamageFailsAlone(t *testing.T) {
 		if err := r.Write(ctx, r.event("r/good", "v")); err != nil {
 			t.Errorf("a later write gave %v", err)
 		}
+		if err := r.Write(ctx, r.event("r/g$*", "swept")); err != nil {
+			t.Errorf("a later wildcard gave %v", err)
+		}
+		r.expect("r/good", "r/good=swept")
+		if err := r.Write(ctx, wildcards[0]); !errors.Is(err, backends.ErrCorrupt) {
+			t.Errorf("a repeat of the first wildcard gave %v", err)
+		}
 		synctest.Wait()
 		if _, err := ledger.Open(store, *r.Ledger().Settings()); err != nil {
 			t.Errorf("a restart gave %v", err)

@@ -15,7 +15,7 @@ func (l *Ledger) Apply(events []backends.Event) (changed int, err error) {
 	if changed, err = l.Merge(events); err != nil {
 		return changed, err
 	}
-	return changed, l.finishSweeps()
+	return changed, l.runSweeps()
 }
 
 // Merge is Apply, but leaves the sweeps to Sweep. The events must have valid

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -50,15 +49,12 @@ func (l *Ledger) loadProgress(r backends.Reader) error {
 // it found any to do.
 func (l *Ledger) Maintain(now hlc.Time) (worked bool, err error) {
 	if len(l.sweeps.exprs) == 0 {
-		return l.retain(now)
-	}
-	sweepErr := l.Sweep()
-	if errors.Is(sweepErr, backends.ErrFull) {
-		if worked, err := l.retain(now); worked || err != nil { // which may make room
+		if worked, err = l.retain(now); worked || err != nil || len(l.sweeps.stuck) == 0 {
 			return worked, err
 		}
+		l.sweeps.retry(1)
 	}
-	return true, sweepErr
+	return true, l.Sweep()
 }
 
 func (l *Ledger) retain(now hlc.Time) (worked bool, err error) {
