@@ -15,13 +15,14 @@ import (
 	"github.com/varve-io/varve/backends/fs"
 	"github.com/varve-io/varve/backends/spool"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
 // contents returns each file under dir by its name.
-func contents(t *testing.T, dir string) map[string]string {
+func contents(t testing.TB, dir string) map[string]string {
 	files := map[string]string{}
-	Check(t, iofs.WalkDir(os.DirFS(dir), ".", func(name string, entry iofs.DirEntry, err error) error {
+	must.Pass(t, iofs.WalkDir(os.DirFS(dir), ".", func(name string, entry iofs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			var body []byte
 			body, err = os.ReadFile(filepath.Join(dir, name))
@@ -35,7 +36,7 @@ func contents(t *testing.T, dir string) map[string]string {
 	return files
 }
 
-func placeAt(t *testing.T, settings fs.Settings) Place {
+func placeAt(t testing.TB, settings fs.Settings) Place {
 	return Place{
 		Remote: func(s spool.Storage) spool.Remote { return fs.New(settings, s) },
 		Dump: func() (all string) {
@@ -49,7 +50,7 @@ func placeAt(t *testing.T, settings fs.Settings) Place {
 
 func write(t *testing.T, dir, name, body string) {
 	path := filepath.Join(dir, name)
-	Check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+"#", []byte(body), 0o600), os.Rename(path+"#", path)))
+	must.Pass(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+"#", []byte(body), 0o600), os.Rename(path+"#", path)))
 }
 
 func TestSuite(t *testing.T) {
@@ -62,6 +63,10 @@ func TestSuite(t *testing.T) {
 		})
 		return placeAt(t, fs.Settings{Dir: filepath.Join(parent, "files")})
 	})
+}
+
+func BenchmarkFiles(b *testing.B) {
+	Benchmark(b, func(b *testing.B) Place { return placeAt(b, fs.Settings{Dir: b.TempDir()}) })
 }
 
 func TestValuesAreFiles(t *testing.T) {
@@ -90,7 +95,7 @@ func TestAPlainFolderOpensInPlaceAndIsFollowed(t *testing.T) {
 			write(t, dir, name, body)
 		}
 		before, err := os.Stat(filepath.Join(dir, "big"))
-		Check(t, err)
+		must.Pass(t, err)
 		n := Start(t, placeAt(t, fs.Settings{Dir: dir, GuessTypes: true}), storage)
 		n.Follow()
 		n.Expect("s/**", "[s=r s/a=a s/a/b.json={} s/big=bbbbbbbbbbbbbbbbbbbb]")
@@ -104,7 +109,7 @@ func TestAPlainFolderOpensInPlaceAndIsFollowed(t *testing.T) {
 
 		write(t, dir, "big", "edited")
 		write(t, dir, "new", "added")
-		Check(t, errors.Join(os.Chtimes(filepath.Join(dir, "big"), time.Time{}, time.Unix(1e9, 0)), os.Remove(filepath.Join(dir, "a.##z"))))
+		must.Pass(t, errors.Join(os.Chtimes(filepath.Join(dir, "big"), time.Time{}, time.Unix(1e9, 0)), os.Remove(filepath.Join(dir, "a.##z"))))
 		want := "[s=r s/a/b.json={} s/big=edited s/new=added]"
 		testkit.EventuallyEqual(t, want, func() string { return n.List("s/**") })
 		if n.Rebuild(); mode.history {
@@ -123,7 +128,7 @@ func TestAnOldFileThatIsCopiedInOutlivesAnEarlierWildcardDelete(t *testing.T) {
 	n.Write(Remove(backends.Delete, 1, "s/**"))
 	n.Close()
 	write(t, dir, "copied", "v")
-	Check(t, errors.Join(os.Chtimes(filepath.Join(dir, "copied"), time.Time{}, time.Unix(1e9, 0)), n.Open()))
+	must.Pass(t, errors.Join(os.Chtimes(filepath.Join(dir, "copied"), time.Time{}, time.Unix(1e9, 0)), n.Open()))
 	n.Follow()
 	if n.Drain(); contents(t, dir)["copied"] != "v" {
 		t.Error("the file was removed")
@@ -136,7 +141,7 @@ func TestAFileThatCouldNotBeMergedIsFoundAgain(t *testing.T) {
 	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
 	write(t, dir, "new", "v")
 	refused := false
-	Check(t, n.Store.Follow(t.Context(), func(_ context.Context, events []backends.Event) error {
+	must.Pass(t, n.Store.Follow(t.Context(), func(_ context.Context, events []backends.Event) error {
 		if !refused {
 			refused = true
 			return backends.ErrFull
@@ -151,7 +156,7 @@ func TestCopiesOfValuesAreClosedToOtherUsers(t *testing.T) {
 	dir := t.TempDir()
 	Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(true))
 	info, err := os.Stat(filepath.Join(dir, ".varve"))
-	if Check(t, err); info.Mode().Perm() != 0o700 && runtime.GOOS != "windows" {
+	if must.Pass(t, err); info.Mode().Perm() != 0o700 && runtime.GOOS != "windows" {
 		t.Errorf("the mode is %v", info.Mode())
 	}
 }
@@ -160,7 +165,7 @@ func TestLinksAreFollowedOnlyWhenAsked(t *testing.T) {
 	for follow, want := range map[bool]string{false: "[s/link/put=v]", true: "[s/file=outside s/link/kept=outside s/link/put=v]"} {
 		dir, outside := t.TempDir(), t.TempDir()
 		write(t, outside, "kept", "outside")
-		Check(t, errors.Join(os.Symlink(outside, filepath.Join(dir, "link")), os.Symlink(filepath.Join(outside, "kept"), filepath.Join(dir, "file")),
+		must.Pass(t, errors.Join(os.Symlink(outside, filepath.Join(dir, "link")), os.Symlink(filepath.Join(outside, "kept"), filepath.Join(dir, "file")),
 			os.Symlink(dir, filepath.Join(dir, "loop"))))
 		n := Start(t, placeAt(t, fs.Settings{Dir: dir, FollowLinks: follow}), Storage(false))
 		n.Write(Put(1, "s/link/put", "v"))
@@ -176,7 +181,7 @@ func TestAnEmptiedFolderIsNotTakenForDeletes(t *testing.T) {
 	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
 	n.Write(Put(1, "s/k", "v"))
 	n.Close()
-	Check(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
+	must.Pass(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
 	if err := n.Open(); err == nil || !strings.Contains(err.Error(), "emptied") {
 		t.Fatalf("an emptied folder gave %v", err)
 	}
@@ -189,9 +194,9 @@ func TestDamageIsNamed(t *testing.T) {
 	n.Close()
 	segments, _ := filepath.Glob(filepath.Join(dir, ".varve/history/*"))
 	body, err := os.ReadFile(segments[0])
-	Check(t, err)
+	must.Pass(t, err)
 	body[20] ^= 1
-	Check(t, errors.Join(os.WriteFile(segments[0], body, 0o600), n.Open()))
+	must.Pass(t, errors.Join(os.WriteFile(segments[0], body, 0o600), n.Open()))
 	if _, err := Ask(n.Ledger, "s/k?_time=[..]"); !errors.Is(err, backends.ErrCorrupt) || !strings.Contains(err.Error(), ".seg") {
 		t.Errorf("a damaged segment gave %v", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/backends/objects"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/backends/spool/spooltest"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -51,7 +52,7 @@ func TestAnUploadThatOutlastsATakeoverHarmsNothing(t *testing.T) {
 				return objects.New(bucket, spool.Traits{Volume: "fs"}, s, rootName)
 			}}, storage)
 			first.Options.LeaseTime = time.Second
-			spooltest.Check(t, first.Open())
+			must.Pass(t, first.Open())
 			first.Write(spooltest.Put(1, "s/first", "1"))
 			testkit.EventuallyEqual(t, true, bucket.stalled.Load)
 

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/backends/influxdb"
 	"github.com/varve-io/varve/backends/spool"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -45,13 +46,13 @@ func (d *database) post(path string, parameters url.Values, body string) string 
 	d.t.Helper()
 	parameters.Set("db", d.settings.Database)
 	request, err := http.NewRequestWithContext(d.t.Context(), "POST", d.url+path+"?"+parameters.Encode(), strings.NewReader(body))
-	Check(d.t, err)
+	must.Pass(d.t, err)
 	request.SetBasicAuth(admin.Name, admin.Secret)
 	response, err := http.DefaultClient.Do(request)
-	Check(d.t, err)
+	must.Pass(d.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if Check(d.t, err); response.StatusCode/100 != 2 || strings.Contains(string(text), `"error"`) {
+	if must.Pass(d.t, err); response.StatusCode/100 != 2 || strings.Contains(string(text), `"error"`) {
 		d.t.Fatalf("%s %v: %s", path, parameters, text)
 	}
 	return string(text)
@@ -82,7 +83,14 @@ func TestInfluxDB(t *testing.T) {
 	}
 }
 
-func BenchmarkInfluxDB(b *testing.B) { Benchmark(b, newDatabase(b, testkit.StartInfluxDB(b)).Place) }
+func BenchmarkInfluxDB(b *testing.B) {
+	server := testkit.StartInfluxDB(b)
+	Benchmark(b, func(b *testing.B) Place {
+		database := newDatabase(b, server)
+		database.settings.URL = server.URL
+		return database.Place
+	})
+}
 
 func testGraphs(t *testing.T, d *database) {
 	n := Start(t, d.Place, Storage(true))
@@ -139,7 +147,7 @@ func testRetentionPolicy(t *testing.T, d *database) {
 		t.Fatalf("a database that drops points gave %v", err)
 	}
 	d.settings.TTL = time.Hour
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	n.Write(Put(0, "s/k", "older than the policy"))
 	n.Drain()
 }
@@ -166,7 +174,7 @@ func testAccounts(t *testing.T, d *database) {
 		t.Errorf("a wrong password gave %s", text)
 	}
 	d.settings.User.Secret, d.settings.DropDatabase = "right-secret", true
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	n.Write(Put(1, "s/k", "1"))
 	n.Drain()
 	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", "3"))

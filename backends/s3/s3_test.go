@@ -19,6 +19,7 @@ import (
 	"github.com/varve-io/varve/backends/s3"
 	"github.com/varve-io/varve/backends/spool"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -45,7 +46,7 @@ func newBucket(t testing.TB, server *rig.Service) *bucket {
 	b.Place = Place{Cut: relay.Cut, Heal: relay.Heal, Dump: func() string { return fmt.Sprint(b.contents("")) }}
 	b.Remote = func(storage spool.Storage) spool.Remote {
 		remote, err := s3.New(t.Context(), *b.settings, storage)
-		Check(t, err)
+		must.Pass(t, err)
 		return remote
 	}
 	return b
@@ -53,13 +54,13 @@ func newBucket(t testing.TB, server *rig.Service) *bucket {
 
 func (b *bucket) contents(prefix string) map[string]string {
 	listing, err := b.ListObjectsV2(b.t.Context(), &sdk.ListObjectsV2Input{Bucket: &b.settings.Bucket, Prefix: &prefix})
-	Check(b.t, err)
+	must.Pass(b.t, err)
 	all := map[string]string{}
 	for _, o := range listing.Contents {
 		// It may have been tidied away meanwhile.
 		if got, err := b.GetObject(b.t.Context(), &sdk.GetObjectInput{Bucket: &b.settings.Bucket, Key: o.Key}); err == nil {
 			body, err := io.ReadAll(got.Body)
-			Check(b.t, err)
+			must.Pass(b.t, err)
 			all[*o.Key] = Unpacked(body)
 		}
 	}
@@ -83,7 +84,7 @@ func TestAGatewaysNotFoundIsAnOutage(t *testing.T) {
 	gateway := httptest.NewServer(http.NotFoundHandler())
 	defer gateway.Close()
 	remote, err := s3.New(t.Context(), s3.Settings{URL: gateway.URL, Bucket: "bucket", AccessKey: "a", SecretKey: "s"}, Storage(false))
-	Check(t, err)
+	must.Pass(t, err)
 	_, _, err = remote.ReadLease(t.Context())
 	for _, err := range []error{err, remote.Prepare(t.Context(), false)} {
 		if !errors.Is(err, backends.ErrUnavailable) {
@@ -92,7 +93,14 @@ func TestAGatewaysNotFoundIsAnOutage(t *testing.T) {
 	}
 }
 
-func BenchmarkS3(b *testing.B) { Benchmark(b, newBucket(b, testkit.StartS3(b)).Place) }
+func BenchmarkS3(b *testing.B) {
+	server := testkit.StartS3(b)
+	Benchmark(b, func(b *testing.B) Place {
+		bucket := newBucket(b, server)
+		bucket.settings.URL = server.URL
+		return bucket.Place
+	})
+}
 
 func testObjects(t *testing.T, b *bucket) {
 	n := Start(t, b.Place, Storage(false))
@@ -107,30 +115,30 @@ func testObjects(t *testing.T, b *bucket) {
 		t.Errorf("the bucket holds %q", all)
 	}
 	head, err := b.HeadObject(t.Context(), &sdk.HeadObjectInput{Bucket: &b.settings.Bucket, Key: aws.String("a/b")})
-	if Check(t, err); *head.ContentType != "application/json" || head.Metadata["zenoh-timestamp"] != e.Timestamp.String() {
+	if must.Pass(t, err); *head.ContentType != "application/json" || head.Metadata["zenoh-timestamp"] != e.Timestamp.String() {
 		t.Errorf("the object has type %s and metadata %v", *head.ContentType, head.Metadata)
 	}
 }
 
 func testZenohd(t *testing.T, b *bucket) {
 	_, err := b.CreateBucket(t.Context(), &sdk.CreateBucketInput{Bucket: &b.settings.Bucket})
-	Check(t, err)
+	must.Pass(t, err)
 	stamp := Put(5, "", "").Timestamp
 	for name, field := range map[string]string{"/a/b": "zenoh-timestamp", "/@@none_key@@": "zenoh-timestamp", "old": "timestamp_uhlc"} {
 		_, err := b.PutObject(t.Context(), &sdk.PutObjectInput{
 			Bucket: &b.settings.Bucket, Key: &name, Body: strings.NewReader(fmt.Sprintf("%-5000s", name)),
 			ContentEncoding: aws.String("text/plain"), Metadata: map[string]string{field: stamp.String()},
 		})
-		Check(t, err)
+		must.Pass(t, err)
 	}
 	n := NewNode(t, b.Place, Storage(false))
 	if err := n.Open(); err == nil || !strings.Contains(err.Error(), "reuse_bucket") {
 		t.Fatalf("a bucket in use gave %v", err)
 	}
 	b.settings.Reuse = true
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	replies, err := Ask(n.Ledger, "s/**")
-	if Check(t, err); len(replies) != 3 {
+	if must.Pass(t, err); len(replies) != 3 {
 		t.Fatalf("got %d values", len(replies))
 	}
 	for _, e := range replies {

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/selector"
 	"github.com/varve-io/varve/netcore/wire"
 	"github.com/varve-io/varve/server/storage/ledger"
@@ -64,16 +65,8 @@ func NewNode(t testing.TB, place Place, storage spool.Storage) *Node {
 func Start(t testing.TB, place Place, storage spool.Storage) *Node {
 	t.Helper()
 	n := NewNode(t, place, storage)
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	return n
-}
-
-// Check fails the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Open opens the store and the ledger.
@@ -89,7 +82,7 @@ func (n *Node) Open() (err error) {
 // Follow merges what the store finds. The test must not write from then on.
 func (n *Node) Follow() {
 	n.t.Helper()
-	Check(n.t, n.Store.Follow(n.t.Context(), func(_ context.Context, events []backends.Event) error {
+	must.Pass(n.t, n.Store.Follow(n.t.Context(), func(_ context.Context, events []backends.Event) error {
 		_, err := n.Apply(events)
 		return err
 	}))
@@ -98,7 +91,7 @@ func (n *Node) Follow() {
 // Close closes the store.
 func (n *Node) Close() {
 	n.t.Helper()
-	Check(n.t, n.Store.Close())
+	must.Pass(n.t, n.Store.Close())
 	n.Store = nil
 }
 
@@ -108,17 +101,17 @@ func (n *Node) Rebuild() {
 	n.Drain()
 	n.Close()
 	n.Options.Dir = n.t.TempDir()
-	Check(n.t, n.Open())
+	must.Pass(n.t, n.Open())
 }
 
 // Write merges events.
 func (n *Node) Write(events ...backends.Event) {
 	n.t.Helper()
 	for i := range events {
-		Check(n.t, n.Store.Admit(&events[i]))
+		must.Pass(n.t, n.Store.Admit(&events[i]))
 	}
 	_, err := n.Apply(events)
-	Check(n.t, err)
+	must.Pass(n.t, err)
 }
 
 // Maintain does all the work of retention that is due at now.
@@ -127,14 +120,14 @@ func (n *Node) Maintain(now hlc.Time) {
 	for worked := true; worked; {
 		var err error
 		worked, err = n.Ledger.Maintain(now)
-		Check(n.t, err)
+		must.Pass(n.t, err)
 	}
 }
 
 // Drain waits for the uploads.
 func (n *Node) Drain() {
 	n.t.Helper()
-	Check(n.t, n.Store.Drain(n.t.Context()))
+	must.Pass(n.t, n.Store.Drain(n.t.Context()))
 }
 
 // Epoch is the time from which Put counts.

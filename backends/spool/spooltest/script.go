@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -57,10 +58,10 @@ func answers(t *testing.T, l *ledger.Ledger) (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s %s %s %s %v %v %q %s", text, e.Key, e.Kind, e.Timestamp, e.Encoding, e.Source, e.Attachment, e.Payload))
 		}
 	}
-	Check(t, l.Read(func(s *ledger.Snapshot) error {
+	must.Pass(t, l.Read(func(s *ledger.Snapshot) error {
 		for _, set := range []ledger.Set{ledger.Current, ledger.History} {
 			sum, err := s.Sum(set, backends.AllTime)
-			Check(t, err)
+			must.Pass(t, err)
 			lines = append(lines, fmt.Sprint("sum ", sum, l.Horizons()))
 		}
 		return nil
@@ -70,12 +71,12 @@ func answers(t *testing.T, l *ledger.Ledger) (lines []string) {
 
 func localStores(t *testing.T) []backends.Store {
 	lsm, err := pebble.Open(t.TempDir(), pebble.Options{})
-	Check(t, err)
+	must.Pass(t, err)
 	tree, err := bbolt.Open(t.TempDir())
-	Check(t, err)
+	must.Pass(t, err)
 	stores := []backends.Store{memory.Open(), lsm, tree}
 	for _, store := range stores {
-		t.Cleanup(func() { Check(t, store.Close()) })
+		t.Cleanup(func() { must.Pass(t, store.Close()) })
 	}
 	return stores
 }
@@ -90,12 +91,12 @@ func testScript(t *testing.T, place Place, history bool) {
 	var locals []*ledger.Ledger
 	for _, store := range localStores(t) {
 		l, err := ledger.Open(store, settings)
-		Check(t, err)
+		must.Pass(t, err)
 		locals = append(locals, l)
 	}
 	n := NewNode(t, place, Storage(history))
 	n.Settings = settings
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	rng := rand.New(rand.NewPCG(*seed, 1))
 	for step := range 40 {
 		now := 4 * step
@@ -105,13 +106,13 @@ func testScript(t *testing.T, place Place, history bool) {
 		}
 		for _, l := range append([]*ledger.Ledger{n.Ledger}, locals...) {
 			_, err := l.Apply(append([]backends.Event{}, events...))
-			Check(t, err)
+			must.Pass(t, err)
 			if step%7 == 6 {
-				Check(t, l.Collect(Epoch+hlc.Time(max(0, now-50))*hlc.Second))
+				must.Pass(t, l.Collect(Epoch+hlc.Time(max(0, now-50))*hlc.Second))
 			}
 			for worked := true; worked; {
 				worked, err = l.Maintain(Epoch + hlc.Time(now)*hlc.Second)
-				Check(t, err)
+				must.Pass(t, err)
 			}
 		}
 		switch {
@@ -119,7 +120,7 @@ func testScript(t *testing.T, place Place, history bool) {
 			n.Rebuild()
 		case step%10 == 4:
 			n.Close()
-			Check(t, n.Open())
+			must.Pass(t, n.Open())
 		case rng.IntN(2) == 0:
 			n.Drain()
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/backends/storetest"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -72,7 +73,7 @@ func testView(t *testing.T, place Place) {
 	n.Write(Put(1, "s/k", large("old")))
 	n.Drain()
 	view, err := n.Store.View()
-	Check(t, err)
+	must.Pass(t, err)
 	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", large("new")))
 	drained := make(chan error, 1)
 	go func() { drained <- n.Store.Drain(t.Context()) }()
@@ -82,18 +83,18 @@ func testView(t *testing.T, place Place) {
 	case <-time.After(300 * time.Millisecond):
 	}
 	records, err := view.Records(backends.Values)
-	Check(t, err)
+	must.Pass(t, err)
 	if e := records.Find("s/k"); e == nil || string(e.Payload) != large("old") {
 		t.Errorf("the view shows %.80v", e)
 	}
-	Check(t, errors.Join(records.Close(), view.Close()))
-	Check(t, <-drained)
+	must.Pass(t, errors.Join(records.Close(), view.Close()))
+	must.Pass(t, <-drained)
 }
 
 func testRemoval(t *testing.T, place Place) {
 	n := NewNode(t, place, Storage(true))
 	n.Settings.MaxAge = time.Minute
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	for i, events := range [][]backends.Event{
 		{Put(1, "s/p", "purged-1"), Put(1, "s/r", "expired-1"), Put(1, "s/q", "quiet-value")},
 		{Put(2, "s/p", "purged-2"), Put(2, "s/r", "baseline-value")},
@@ -119,16 +120,16 @@ func testRemoval(t *testing.T, place Place) {
 func testOwner(t *testing.T, place Place) {
 	first, second := NewNode(t, place, Storage(false)), NewNode(t, place, Storage(false))
 	first.Options.LeaseTime = 6 * time.Second
-	Check(t, first.Open())
+	must.Pass(t, first.Open())
 	first.Write(Put(1, "s/k", "first"))
 	if err := second.Open(); !errors.Is(err, spool.ErrOwned) {
 		t.Fatalf("a second owner got %v", err)
 	}
 	first.Close()
-	Check(t, second.Open())
+	must.Pass(t, second.Open())
 	second.Write(Put(2, "s/other", "second"))
 	second.Close()
-	Check(t, first.Open())
+	must.Pass(t, first.Open())
 	first.Expect("s/**", "[s/k=first s/other=second]")
 }
 
@@ -148,7 +149,7 @@ func testSettings(t *testing.T, place Place) {
 	}
 	remote := place.Remote(Storage(true))
 	_, version, err := remote.ReadLease(t.Context())
-	Check(t, errors.Join(err, remote.WriteLease(t.Context(), []byte(`{"format":2}`), version)))
+	must.Pass(t, errors.Join(err, remote.WriteLease(t.Context(), []byte(`{"format":2}`), version)))
 	if err := n.Open(); !strings.Contains(fmt.Sprint(err), "newer varve") {
 		t.Errorf("a newer format gave %v", err)
 	}
@@ -165,7 +166,7 @@ func testReadOnly(t *testing.T, place Place) {
 	reader.Close()
 	owner.Write(Put(3, "s/k", "3"))
 	owner.Drain()
-	Check(t, reader.Open())
+	must.Pass(t, reader.Open())
 	reader.Expect("s/k", "[s/k=3]")
 }
 
@@ -179,7 +180,7 @@ func testOutage(t *testing.T, place Place) {
 	place.Cut()
 	n.Write(Put(2, "s/k", "2"), Put(0, "s/k", "0"))
 	n.Close()
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	n.Expect("s/k", "[s/k=2]")
 	if _, err := Ask(n.Ledger, "s/k?_time=[..]"); !errors.Is(err, backends.ErrUnavailable) {
 		t.Errorf("history that cannot be reached gave %v", err)
@@ -202,15 +203,15 @@ func testTakeover(t *testing.T, place Place) {
 	}
 	first, second := NewNode(t, place, Storage(false)), NewNode(t, place, Storage(false))
 	first.Options.LeaseTime = time.Second
-	Check(t, first.Open())
+	must.Pass(t, first.Open())
 	place.Cut()
 	first.Write(Put(1, "s/a", "spooled"), Put(1, "s/b", "loses"))
 	first.Close()
 	place.Heal()
-	Check(t, second.Open())
+	must.Pass(t, second.Open())
 	second.Write(Remove(backends.Delete, 2, "s/b"), Put(2, "s/c", "second"))
 	second.Close()
-	Check(t, first.Open())
+	must.Pass(t, first.Open())
 	first.Follow()
 	first.Expect("s/**", "[s/a=spooled s/c=second]")
 }
@@ -221,6 +222,6 @@ func testDestroy(t *testing.T, place Place) {
 	n.Drain()
 	n.Store.DestroyOnClose()
 	n.Close()
-	Check(t, n.Open())
+	must.Pass(t, n.Open())
 	n.Expect("s/**?_time=[..]", "[]")
 }
