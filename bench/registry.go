@@ -19,31 +19,40 @@ func init() {
 
 func registerRegistry(name, where string, order int, storage func(*trial, ...rig.Config) rig.Config, maxRounds int, ingest, resident goal) {
 	var rows []*row
-	add := func(suffix, work string, u unit, g goal) *row {
-		rows = append(rows, newRow(name+"-"+suffix, work+", "+where, u, g))
+	add := func(suffix, work string, u unit, g goal, more ...goal) *row {
+		rows = append(rows, newRow(name+"-"+suffix, work+", "+where, u, g, more...))
 		return rows[len(rows)-1]
 	}
 	r := &registry{
 		storage:  storage,
 		ingest:   add("ingest", "Ingest of 1M keys", perSecond, ingest),
 		resident: add("resident", "Resident memory, 1M keys", inBytes, resident),
-		get:      add("get", "Point gets, 64 in flight", perSecond, goal{peer: zenohd, ratio: 2, cpu: 3}),
+		get:      add("get", "Point gets, 64 in flight", perSecond, goal{peer: zenohd, ratio: 2, cpu: 3}, goal{peer: ceiling}),
 		prefix:   add("wildcard-prefix", "`a/7/*`, 1,000 of 1M keys", inSeconds, goal{peer: zenohd, ratio: 100}),
 		suffix:   add("wildcard-suffix", "`a/*/7`, 1,000 of 1M keys", inSeconds, goal{peer: zenohd, ratio: 100}),
-		scan:     add("scan", "Scan of 1M keys", inSeconds, goal{peer: zenohd, ratio: 3}),
+		scan:     add("scan", "Scan of 1M keys", inSeconds, goal{peer: zenohd, ratio: 3}, goal{peer: ceiling}),
 		restGet:  add("rest-get", "REST gets, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}),
 		restPut:  add("rest-put", "REST puts, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}),
 		busyGet:  add("busy-get", "p99 of a point get during ingest and a scan", inSeconds, goal{peer: zenohd, ratio: 10}),
 	}
-	register(&scenario{name: name, order: order, sides: []side{varve, zenohd}, rows: rows, maxRounds: maxRounds, run: r.run})
+	register(&scenario{name: name, order: order, sides: []side{varve, zenohd, ceiling}, rows: rows, maxRounds: maxRounds, run: r.run})
 }
 
 // grid is a series over keys "b/a/0/0" to "b/a/N/999".
 func grid(keys int) args { return args{"key": "b/a/{hi}/{lo}", "keys": keys} }
 
+// scanSeconds is how long a wildcard is asked for again and again.
+const scanSeconds = 2
+
+func (t *trial) pointGets() args { return args{"inflight": 64, "replies": 1, "seconds": t.seconds(3)} }
+
 func (r *registry) run(t *trial) {
 	keys := max(t.size(1_000_000), 8000)
 	series := grid(keys)
+	if t.side == ceiling {
+		r.runCeiling(t, series, keys)
+		return
+	}
 	server := t.store(r.storage(t))
 
 	f, _ := t.ingest(server, series, args{"count": keys})
@@ -51,7 +60,7 @@ func (r *registry) run(t *trial) {
 	t.settle(server.Process)
 	t.record(r.resident, figure{Value: t.resident(server.Process)})
 
-	t.rate(r.get, server, "get", series, args{"inflight": 64, "replies": 1, "seconds": t.seconds(1.5)})
+	t.rate(r.get, server, "get", series, t.pointGets())
 	for _, wildcard := range []struct {
 		row     *row
 		query   string
@@ -63,7 +72,7 @@ func (r *registry) run(t *trial) {
 	} {
 		// Even unwanted, the scan runs once: it shows that the ingest lost no key.
 		if t.wants(wildcard.row) || wildcard.row == r.scan && t.wants(r.ingest) {
-			t.record(wildcard.row, t.latency(server, series, args{"query": wildcard.query, "replies": wildcard.replies, "check": 16}))
+			t.record(wildcard.row, t.latency(server, series, args{"query": wildcard.query, "replies": wildcard.replies, "check": 16, "seconds": t.seconds(scanSeconds)}))
 		}
 	}
 	if t.wants(r.restGet) {
