@@ -36,7 +36,11 @@ func (r *reader) walk(space byte, from, to []byte) (*walker, error) {
 	if to == nil {
 		w.to[0]++
 	}
-	w.Bound(w.from, w.to)
+	if from == nil {
+		w.Bound(nil, w.to) // only history is walked backwards, and a lower bound slows each seek
+	} else {
+		w.Bound(w.from, w.to)
+	}
 	return w, nil
 }
 
