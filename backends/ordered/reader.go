@@ -36,11 +36,7 @@ func (r *reader) walk(space byte, from, to []byte) (*walker, error) {
 	if to == nil {
 		w.to[0]++
 	}
-	if from == nil {
-		w.Bound(nil, w.to) // only history is walked backwards, and a lower bound slows each seek
-	} else {
-		w.Bound(w.from, w.to)
-	}
+	w.Bound(w.from, w.to)
 	return w, nil
 }
 

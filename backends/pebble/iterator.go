@@ -34,6 +34,9 @@ func (i *iterator) entry(valid bool) backends.Entry {
 
 // Bound keeps a seek from wading through the tombstones beyond the range.
 func (i *iterator) Bound(from, to []byte) {
+	if len(from) == 1 {
+		from = nil // a whole space is walked forwards only, and a lower bound slows each seek
+	}
 	if !bytes.Equal(from, i.from) || !bytes.Equal(to, i.to) {
 		i.from, i.to = append(i.from[:0], from...), append(i.to[:0], to...)
 		i.it.SetBounds(from, to)
