@@ -36,7 +36,7 @@ func readAccess(v value) *filter.Access {
 	}
 	if !enabled {
 		if len(rules) > 0 && !v.get("enabled").isSet() {
-			v.notice("the rules have no effect without enabled: true")
+			v.fail("there are rules, and zenohd would ignore them all: add enabled: true to apply them, or enabled: false")
 		}
 		return nil
 	}

@@ -55,12 +55,13 @@ func TestFiltersThatWouldNotDoWhatTheySayAreRefused(t *testing.T) {
 		`{namespace: "a/*"}`: "must not have wildcards",
 		`{access_control: {enabled: true, ` + rule + `, subjects: [{id: "s"}]}}`:                                              "no policy applies",
 		`{access_control: {enabled: true, ` + rule + `, subjects: [{id: "s"}], policies: [{rules: ["q"], subjects: ["s"]}]}}`: `"q" is not one of the ids r`,
-		`{access_control: {enabled: true, subjects: [{id: "s", usernames: []}]}}`:                                             "must not be empty",
-		`{access_control: {enabled: true, subjects: [{id: "s", username: ["a"]}]}}`:                                           "usernames",
-		`{access_control: {enabled: true, subjects: [{id: "s"}, {id: "s"}]}}`:                                                 "used twice",
-		`{low_pass_filter: [{messages: ["get"], key_exprs: ["a"], size_limit: 1}]}`:                                           `"get" is not one of`,
-		`{downsampling: [{messages: ["put"], rules: [{key_expr: "a", freq: -1}]}]}`:                                           "zero or more",
-		`{qos: {network: [{messages: ["put"], payload_size: "5", overwrite: {}}]}}`:                                           "want a range",
+		`{access_control: {` + rule + `}}`:                                          "add enabled: true",
+		`{access_control: {enabled: true, subjects: [{id: "s", usernames: []}]}}`:   "must not be empty",
+		`{access_control: {enabled: true, subjects: [{id: "s", username: ["a"]}]}}`: "usernames",
+		`{access_control: {enabled: true, subjects: [{id: "s"}, {id: "s"}]}}`:       "used twice",
+		`{low_pass_filter: [{messages: ["get"], key_exprs: ["a"], size_limit: 1}]}`: `"get" is not one of`,
+		`{downsampling: [{messages: ["put"], rules: [{key_expr: "a", freq: -1}]}]}`: "zero or more",
+		`{qos: {network: [{messages: ["put"], payload_size: "5", overwrite: {}}]}}`: "want a range",
 	} {
 		_, err := Load(Flags{File: write(t, "c.json5", text), Data: "data"})
 		wantAll(t, err, want)
