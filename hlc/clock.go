@@ -26,8 +26,6 @@ type Options struct {
 	MaxDelta *time.Duration
 	// Physical reads the wall clock; nil means time.Now.
 	Physical func() time.Time
-	// OnError hears of failures to keep the mark of a clock from OpenClock.
-	OnError func(error)
 }
 
 // OptionsFromEnv reads UHLC_MAX_DELTA_MS.

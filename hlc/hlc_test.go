@@ -125,7 +125,8 @@ func TestDriftLimitFromEnvironment(t *testing.T) {
 func TestRestartWithTheClockSetBack(t *testing.T) {
 	for _, clean := range []bool{true, false} {
 		path := filepath.Join(t.TempDir(), "clock")
-		first, err := OpenClock(path, ID{1}, fixed(noon))
+		first, second := NewClock(ID{1}, fixed(noon)), NewClock(ID{1}, fixed(noon.Add(-time.Hour)))
+		err := first.KeepIn(path, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -136,8 +137,7 @@ func TestRestartWithTheClockSetBack(t *testing.T) {
 		} else {
 			err = first.mark.file.Close()
 		}
-		second, openErr := OpenClock(path, ID{1}, fixed(noon.Add(-time.Hour)))
-		if err := errors.Join(err, openErr); err != nil {
+		if err := errors.Join(err, second.KeepIn(path, nil)); err != nil {
 			t.Fatal(err)
 		}
 		if next := second.Now(); !last.Before(next) {
@@ -154,7 +154,7 @@ func TestDamagedMarkIsRefused(t *testing.T) {
 	if err := os.WriteFile(path, []byte("twelve bytes"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := OpenClock(path, ID{1}, Options{}); err == nil || !strings.Contains(err.Error(), "damaged") {
+	if err := NewClock(ID{1}, Options{}).KeepIn(path, nil); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -31,19 +31,10 @@ type mark struct {
 	mu       sync.Mutex // serialises writes to file
 }
 
-// OpenClock returns a clock that never issues a timestamp at or below one
-// from an earlier run on the same file, even if the wall clock was set back
-// or the process was killed. The caller syncs the directory of a new file.
-func OpenClock(path string, id ID, opts Options) (*Clock, error) {
-	c := NewClock(id, opts)
-	if err := c.KeepIn(path, opts.OnError); err != nil {
-		return nil, err
-	}
-	return c, nil
-}
-
-// KeepIn makes an unused clock from NewClock into one from OpenClock, for a
-// caller that must hand the clock out before it may create the file.
+// KeepIn makes an unused clock never issue a timestamp at or below one from an
+// earlier run on the same file, even if the wall clock was set back or the
+// process was killed. onError hears of failures to keep the mark. The caller
+// syncs the directory of a new file.
 func (c *Clock) KeepIn(path string, onError func(error)) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

@@ -27,9 +27,6 @@ const (
 	Client = wire.Client
 )
 
-// ParseMode reads "router", "peer" or "client".
-func ParseMode(name string) (Mode, error) { return wire.ParseMode(name) }
-
 // Config holds a node's settings. Start from DefaultConfig.
 type Config struct {
 	// ID is the node's Zenoh id. If zero it is the Clock's, or else random.

@@ -152,8 +152,8 @@ func (h *history) check() porcupine.CheckResult {
 // setClockAhead makes a stopped node stamp from that far ahead on, as it would
 // after a run with a fast clock.
 func setClockAhead(t *testing.T, n *testkit.Server, lead time.Duration) {
-	clock, err := hlc.OpenClock(filepath.Join(n.Data, "clock"), hlc.NewID(), hlc.Options{})
-	if err != nil {
+	clock := hlc.NewClock(hlc.NewID(), hlc.Options{})
+	if err := clock.KeepIn(filepath.Join(n.Data, "clock"), nil); err != nil {
 		t.Fatal(err)
 	}
 	clock.After(hlc.Timestamp{Time: clock.Now().Time.Add(lead)})

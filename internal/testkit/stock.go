@@ -92,19 +92,12 @@ func (r Release) TryStart(t testing.TB, mode string, config ...Config) (*Stock, 
 		base = rig.Merge(base, Listen(s.Endpoint))
 	}
 	merged := rig.Merge(append([]Config{base}, config...)...)
-	wrapper, _ := merged[wrapperKey].([]string)
-	delete(merged, wrapperKey)
 	text, err := merged.JSON()
 	must.Pass(t, err)
 
-	s.launch(append(wrapper, Tool(t, string(r)+"/bin/python", "tools"), "-c", stockProgram))
+	s.launch([]string{Tool(t, string(r)+"/bin/python", "tools"), "-c", stockProgram})
 	return s, s.try(s.newID(), "open", map[string]string{"config": string(text)}, &s.ID)
 }
-
-const wrapperKey = "testkit-wrapper"
-
-// Under runs a stock node under a command, such as "ip", "netns", "exec", NAME.
-func Under(command ...string) Config { return Config{wrapperKey: command} }
 
 func (s *Stock) launch(command []string) {
 	s.t.Helper()

@@ -27,16 +27,6 @@ func (m Mode) String() string {
 	return fmt.Sprintf("modes(%d)", uint8(m))
 }
 
-// ParseMode is the inverse of Mode.String for a single role.
-func ParseMode(name string) (Mode, error) {
-	for m := Router; m <= Client; m <<= 1 {
-		if name == m.String() {
-			return m, nil
-		}
-	}
-	return 0, fmt.Errorf("unknown mode %q: want router, peer or client", name)
-}
-
 // index returns the two-bit form that INIT, JOIN and HELLO use.
 func (m Mode) index() byte { return byte(m >> 1) }
 

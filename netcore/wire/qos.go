@@ -1,7 +1,5 @@
 package wire
 
-import "fmt"
-
 // Priority selects one of eight queues. A lower number goes first.
 type Priority uint8
 
@@ -26,16 +24,6 @@ var priorityNames = [Priorities]string{
 
 // String returns the name that Zenoh's configuration uses.
 func (p Priority) String() string { return priorityNames[p%Priorities] }
-
-// ParsePriority is the inverse of Priority.String.
-func ParsePriority(name string) (Priority, error) {
-	for p, known := range priorityNames {
-		if name == known {
-			return Priority(p), nil
-		}
-	}
-	return 0, fmt.Errorf("unknown priority %q: want one of %v", name, priorityNames[RealTime:])
-}
 
 // QoS is a priority and a set of flags. The zero value is the default for a
 // publication: priority Data, droppable, reliable.

@@ -107,7 +107,7 @@ func (d *Dir) ID() hlc.ID { return d.id }
 // IsNew reports whether the directory was absent or empty when it was claimed.
 func (d *Dir) IsNew() bool { return !d.existed }
 
-// ClockPath returns the file for hlc.OpenClock.
+// ClockPath returns the file for hlc.Clock.KeepIn.
 func (d *Dir) ClockPath() string { return filepath.Join(d.path, clockName) }
 
 // Create writes and locks the directory, if it is new.
