@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/console"
@@ -36,6 +37,9 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 	w.handler = rest.NewHandler(rest.Options{
 		HTTP: *cfg.HTTP, Node: s.node, QueryTimeout: cfg.Node.QueryTimeout, Stopping: w.stopping,
 		Configure: func(sample *netcore.Sample) (bool, error) { return s.admin.Write(sample) },
+		WriteLocal: func(from *netcore.Origin, e *backends.Event, acks int, timeout time.Duration) (bool, error) {
+			return s.quorums.WriteLocal(from, e, acks, timeout)
+		},
 		Pages: map[string]http.Handler{
 			rest.ReadyPath:   http.HandlerFunc(s.serveReady),
 			rest.StatusPath:  s.report(http.HandlerFunc(s.serveStatus)),

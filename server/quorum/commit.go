@@ -137,7 +137,7 @@ func (c *Coordinator) publish(v *view, w *write, newest func(key string) hlc.Tim
 	}
 	for i := range w.events {
 		sample := storage.SampleOf(&w.events[i])
-		sample.QoS.Priority, sample.Settled = w.q.QoS.Priority, true
+		sample.QoS.Priority, sample.Settled = w.priority, true
 		// A subscriber that has stalled loses the sample, as it would a plain one.
 		if err := session.Publish(&sample); err != nil && !errors.Is(err, netcore.ErrDropped) {
 			return err

@@ -93,6 +93,11 @@ func (c *call) body() ([]byte, error) {
 	if claimed == 0 {
 		return nil, nil
 	}
+	if whole, ok := c.r.Body.(*plainBody); ok && claimed <= c.MaxBody {
+		body := make([]byte, claimed)
+		_, err := whole.Read(body)
+		return body, err
+	}
 	control := http.NewResponseController(c.w)
 	body := make([]byte, 0, min(max(claimed, 0), bodyStep)+1)
 	for max(claimed, int64(len(body))) <= c.MaxBody {

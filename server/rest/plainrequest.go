@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -28,14 +27,19 @@ var plainHeaders = [...]string{
 type plainRequest struct {
 	*http.Request
 	values [len(plainHeaders)]string
-	body   bytes.Reader
+	body   plainBody
 }
+
+// plainBody has arrived whole, so reading it needs no deadline.
+type plainBody struct{ bytes.Reader }
+
+func (*plainBody) Close() error { return nil }
 
 func newPlainRequest(ctx context.Context, from net.Addr) *plainRequest {
 	p := &plainRequest{}
 	p.Request = (&http.Request{
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: from.String(),
-		URL: &url.URL{}, Header: http.Header{}, Body: io.NopCloser(&p.body),
+		URL: &url.URL{}, Header: http.Header{}, Body: &p.body,
 	}).WithContext(ctx)
 	return p
 }

@@ -21,6 +21,19 @@ type plainResponse struct {
 
 	second int64 // of date
 	date   []byte
+	// renewed is the second in which finish last set the deadlines, or 0 if a
+	// handler has changed one since. A busy connection does not pay for each.
+	renewed int64
+}
+
+func (w *plainResponse) SetWriteDeadline(t time.Time) error {
+	w.renewed = 0
+	return w.TCPConn.SetWriteDeadline(t)
+}
+
+func (w *plainResponse) SetReadDeadline(t time.Time) error {
+	w.renewed = 0
+	return w.TCPConn.SetReadDeadline(t)
 }
 
 func (w *plainResponse) Header() http.Header { return w.header }
@@ -59,7 +72,10 @@ func (w *plainResponse) finish() error {
 		w.out = strconv.AppendInt(append(w.appendHead(w.out, now), "Content-Length: "...), int64(len(w.body)), 10)
 		w.out = append(append(w.out, "\r\n\r\n"...), w.body...)
 	}
-	w.failure = cmp.Or(w.failure, w.SetWriteDeadline(now.Add(clientStall)))
+	if w.renewed != now.Unix() {
+		w.failure = cmp.Or(w.failure, w.SetWriteDeadline(now.Add(clientStall)), w.SetReadDeadline(now.Add(idleTimeout)))
+		w.renewed = now.Unix()
+	}
 	err := w.send()
 	clear(w.header)
 	w.status, w.chunked = 0, false

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/config"
@@ -35,6 +36,9 @@ type Options struct {
 	// Configure applies a write if its key is one of the node's own settings.
 	// Unlike a publication, it has a result.
 	Configure func(*netcore.Sample) (isSetting bool, err error)
+	// WriteLocal runs a write that waits only for this node's storages, or
+	// reports that it did nothing. It saves the query that client.Write would send.
+	WriteLocal func(from *netcore.Origin, e *backends.Event, acks int, timeout time.Duration) (ran bool, err error)
 	// QueryTimeout is how long a query may go without a reply.
 	QueryTimeout time.Duration
 	// Pages are served in place of keys. A path that ends in "/", other than

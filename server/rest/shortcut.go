@@ -115,11 +115,11 @@ func (s *Shortcut) serve(conn *net.TCPConn, input *bufio.Reader) (needsMore bool
 	}()
 	request := newPlainRequest(context.WithValue(s.requests, http.LocalAddrContextKey, conn.LocalAddr()), conn.RemoteAddr())
 	response := &plainResponse{TCPConn: conn, header: http.Header{}}
-	for patience := headerTimeout; ; patience = idleTimeout {
-		// Close sets a deadline after closing, so one of the two is seen.
-		if conn.SetReadDeadline(time.Now().Add(patience)) != nil || s.isClosing() {
-			return false
-		}
+	if conn.SetReadDeadline(time.Now().Add(headerTimeout)) != nil {
+		return false
+	}
+	// Close sets a deadline after closing, so one of the two is seen.
+	for !s.isClosing() {
 		length, err := request.read(input)
 		if err != nil {
 			return errors.Is(err, errNotPlain)
@@ -130,6 +130,7 @@ func (s *Shortcut) serve(conn *net.TCPConn, input *bufio.Reader) (needsMore bool
 		}
 		_, _ = input.Discard(length) // it is buffered
 	}
+	return false
 }
 
 func (s *Shortcut) isClosing() bool {

@@ -43,10 +43,10 @@ func (c *call) write() error {
 	}
 	switch {
 	case !parameters.Has("_acks") && c.r.Method != http.MethodPost:
-		_, err := c.client.Write(c.r.Context(), &e, client.Here)
+		_, err := c.await(&e, client.Here)
 		return err
 	case options.Acks > 0:
-		ack, err := c.client.Write(c.r.Context(), &e, options.Acks)
+		ack, err := c.await(&e, options.Acks)
 		if err == nil {
 			c.w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(c.w).Encode(ack) // the client is gone
@@ -58,6 +58,13 @@ func (c *call) write() error {
 		return fault.Invalid.Errorf("_ts is too far ahead of this node's clock")
 	}
 	return c.session.Publish(new(storage.SampleOf(&e)))
+}
+
+func (c *call) await(e *backends.Event, acks int) (client.Ack, error) {
+	if ran, err := c.WriteLocal(c.session.Origin(), e, acks, c.QueryTimeout); ran {
+		return client.Ack{Acks: 1, Timestamp: e.Timestamp}, err
+	}
+	return c.client.Write(c.r.Context(), e, acks)
 }
 
 // writeOptions reads the parameters, with the operation that the method implies.

@@ -5,16 +5,20 @@ import (
 	"github.com/varve-io/varve/hlc"
 )
 
-// Newest returns the timestamp that a write to a concrete key must be later than
-// to take effect, or zero. It opens no snapshot and waits for no commit.
+// Newest returns a timestamp, perhaps zero, after which a write to a concrete key
+// takes effect. It opens no snapshot and waits for no commit, and reads the key
+// only while some record is ahead of the clock.
 func (s *Storage) Newest(key string) (hlc.Timestamp, error) {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
 	if s.closing.Err() != nil {
 		return hlc.Timestamp{}, errClosing
 	}
-	r := repliers.Get().(*replier)
 	newest := s.ledger.NewestWildcard(key)
+	if ceiling := s.ledger.Ceiling(); ceiling < s.clock.Physical() {
+		return hlc.Timestamp{Time: max(ceiling, newest.Time), ID: newest.ID}, nil
+	}
+	r := repliers.Get().(*replier)
 	record, err := s.ledger.Get(key, backends.Heads, &r.scratch)
 	if record != nil && newest.Before(record.Timestamp) {
 		newest = record.Timestamp

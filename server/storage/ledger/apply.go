@@ -153,7 +153,14 @@ func (g *grouper) events(of group) []*backends.Event {
 }
 
 func (g *grouper) reset() {
-	clear(g.places)
+	// Clearing costs as much as the largest batch ever did.
+	if len(g.groups) > stepEvents/16 {
+		clear(g.places)
+	} else {
+		for _, group := range g.groups {
+			delete(g.places, group.key)
+		}
+	}
 	clear(g.groups)
 	clear(g.links)
 	clear(g.run)

@@ -53,6 +53,9 @@ func (w *writer) countRecord(old, next *backends.Event) {
 			}
 		}
 	}
+	if next != nil {
+		w.ledger.raiseCeiling(next.Timestamp.Time)
+	}
 	if old != nil && old.Kind == backends.Put {
 		logged[1].values--
 	}

@@ -60,6 +60,7 @@ type Ledger struct {
 	wildcards   merge.Wildcards
 	removals    removals
 	horizons    atomic.Pointer[backends.Horizons]
+	ceiling     atomic.Uint64 // an hlc.Time
 	delivery    delivery
 
 	// The rest belongs to the writer.
@@ -106,7 +107,7 @@ func (l *Ledger) load() error {
 		}
 		l.wildcards.Take(&marks)
 		l.removals.end()
-		return errors.Join(l.loadSweeps(s), l.loadProgress(s))
+		return errors.Join(l.loadSweeps(s), l.loadProgress(s), l.loadCeiling(s))
 	})
 }
 

@@ -60,6 +60,9 @@ func (a *auditor) fold(sum *ledger.Sum, set ledger.Set, e *backends.Event) {
 func (a *auditor) addData(s *ledger.Snapshot) error {
 	kept := backends.Span{From: a.ledger.Horizons().History, To: hlc.MaxTime}
 	return each(s.Scan(a.ledger.Settings().KeyExpr, "", backends.Heads), func(record *backends.Event) error {
+		if record.Timestamp.Time > a.ledger.Ceiling() {
+			return fmt.Errorf("%s at %v is above the ceiling %v", record.Key, record.Timestamp, a.ledger.Ceiling())
+		}
 		a.add(ledger.View, record)
 		a.add(ledger.Current, record)
 		return each(s.History(record.Key, kept, backends.OldestFirst, backends.Heads), func(e *backends.Event) error {
