@@ -8,7 +8,7 @@ import (
 	"github.com/varve-io/varve/hlc"
 )
 
-func TestMessagesDecodeOnlyWhole(t *testing.T) {
+func sampleMessages() (*request, *response) {
 	stamp := hlc.Timestamp{Time: 9 << 32, ID: hlc.ID{3}}
 	events := []backends.Event{
 		{Key: "a/b", Timestamp: stamp, Value: backends.Value{Payload: []byte("v"), Attachment: []byte{}}},
@@ -18,14 +18,37 @@ func TestMessagesDecodeOnlyWhole(t *testing.T) {
 		op: opHistory, mustCount: true, keys: []string{"a/*"}, events: events, limit: 7, from: "a/b",
 		withWildcards: true, span: backends.Span{From: 1, To: hlc.MaxTime}, order: backends.NewestFirst, after: stamp,
 	}
-	roundTrip(t, asked, asked.encode(), decodeRequest)
+	return asked, &response{newest: []hlc.Timestamp{{}, stamp}, events: events, more: true, overrides: events[1:], horizons: backends.Horizons{History: 1, Expiry: 2, Tombstones: 3}}
+}
 
+func encodeResponse(r *response) []byte {
 	w := newResponseWriter()
-	w.response = response{newest: []hlc.Timestamp{{}, stamp}, events: events, more: true, overrides: events[1:], horizons: backends.Horizons{History: 1, Expiry: 2, Tombstones: 3}}
-	for i := range events {
-		w.page.Add(&events[i])
+	w.response = *r
+	for i := range r.events {
+		w.page.Add(&r.events[i])
 	}
-	roundTrip(t, &w.response, w.encode(), decodeResponse)
+	return w.encode()
+}
+
+func TestMessagesDecodeOnlyWhole(t *testing.T) {
+	asked, answer := sampleMessages()
+	roundTrip(t, asked, asked.encode(), decodeRequest)
+	roundTrip(t, answer, encodeResponse(answer), decodeResponse)
+}
+
+// FuzzQuorumMessages requires that whatever decodes is sent on unchanged.
+func FuzzQuorumMessages(f *testing.F) {
+	asked, answer := sampleMessages()
+	f.Add(asked.encode())
+	f.Add(encodeResponse(answer))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if r, err := decodeRequest(b); err == nil {
+			roundTrip(t, r, r.encode(), decodeRequest)
+		}
+		if r, err := decodeResponse(b); err == nil {
+			roundTrip(t, r, encodeResponse(r), decodeResponse)
+		}
+	})
 }
 
 func roundTrip[T any](t *testing.T, want T, encoded []byte, decode func([]byte) (T, error)) {

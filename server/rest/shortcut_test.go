@@ -16,40 +16,55 @@ import (
 	"time"
 )
 
-// Whatever the shortcut takes, net/http must read in the same way.
+var plainSeeds = []string{
+	"GET /a/b?_raw HTTP/1.1\r\nHost: h:1\r\naccept: */*\r\nConnection: keep-alive\r\n\r\n",
+	"PUT /a/b?_acks=0 HTTP/1.1\r\nHost: h\r\nContent-Length: 3\r\nContent-Type: text/plain; x\r\n\r\nabcGET",
+}
+
+// checkAgreesWithNetHTTP requires that net/http reads in the same way whatever the shortcut takes.
+func checkAgreesWithNetHTTP(t *testing.T, text string) (taken bool) {
+	ours := newPlainRequest(t.Context(), &net.TCPAddr{})
+	length, err := ours.read(bufio.NewReaderSize(strings.NewReader(text), maxPlainRequest))
+	if err != nil {
+		return false
+	}
+	source := strings.NewReader(text)
+	rest := bufio.NewReader(source)
+	theirs, err := http.ReadRequest(rest)
+	if err != nil {
+		t.Fatalf("%q: %v", text, err)
+	}
+	view := func(r *http.Request) []any {
+		body, _ := io.ReadAll(r.Body)
+		header := maps.Clone(r.Header)
+		header.Del("Host")
+		return []any{r.Method, r.URL.Path, r.URL.RawQuery, r.Host, header, string(body), r.Close}
+	}
+	if got, want := view(ours.Request), view(theirs); !reflect.DeepEqual(got, want) || length != len(text)-rest.Buffered()-source.Len() {
+		t.Fatalf("%q: got %q, want %q", text, got, want)
+	}
+	return true
+}
+
+func FuzzPlainRequest(f *testing.F) {
+	for _, seed := range plainSeeds {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) { checkAgreesWithNetHTTP(t, text) })
+}
+
 func TestPlainRequestsAgreeWithNetHTTP(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	seeds := []string{
-		"GET /a/b?_raw HTTP/1.1\r\nHost: h:1\r\naccept: */*\r\nConnection: keep-alive\r\n\r\n",
-		"PUT /a/b?_acks=0 HTTP/1.1\r\nHost: h\r\nContent-Length: 3\r\nContent-Type: text/plain; x\r\n\r\nabcGET",
-	}
 	pieces := []string{"\r\n", "\n", "\r", " ", "\t", ":", "%41", "+", "0", "?", "/", "\x00", "é", "\r\nContent-Length: 1", "\r\nTransfer-Encoding: chunked"}
 	taken := 0
 	for range 50000 {
-		text := seeds[random.IntN(len(seeds))]
+		text := plainSeeds[random.IntN(len(plainSeeds))]
 		for range random.IntN(3) {
 			at := random.IntN(len(text))
 			text = text[:at] + pieces[random.IntN(len(pieces))] + text[at+random.IntN(2):]
 		}
-		ours := newPlainRequest(t.Context(), &net.TCPAddr{})
-		length, err := ours.read(bufio.NewReaderSize(strings.NewReader(text), maxPlainRequest))
-		if err != nil {
-			continue
-		}
-		taken++
-		rest := bufio.NewReader(strings.NewReader(text))
-		theirs, err := http.ReadRequest(rest)
-		if err != nil {
-			t.Fatalf("%q: %v", text, err)
-		}
-		view := func(r *http.Request) []any {
-			body, _ := io.ReadAll(r.Body)
-			header := maps.Clone(r.Header)
-			header.Del("Host")
-			return []any{r.Method, r.URL.Path, r.URL.RawQuery, r.Host, header, string(body), r.Close}
-		}
-		if got, want := view(ours.Request), view(theirs); !reflect.DeepEqual(got, want) || length != len(text)-rest.Buffered() {
-			t.Fatalf("%q: got %q, want %q", text, got, want)
+		if checkAgreesWithNetHTTP(t, text) {
+			taken++
 		}
 	}
 	if taken < 10000 {
