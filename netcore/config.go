@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/hlc"
-	"github.com/varve-io/varve/netcore/filter"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/routing"
 	"github.com/varve-io/varve/netcore/transport"
@@ -29,31 +28,10 @@ const (
 
 // Config holds a node's settings. Start from DefaultConfig.
 type Config struct {
-	// ID is the node's Zenoh id. If zero it is the Clock's, or else random.
-	ID   hlc.ID
-	Mode Mode
+	Settings
 	// Listen and Connect are endpoints, such as "tcp/127.0.0.1:7447".
 	Listen, Connect           []string
 	ListenRetry, ConnectRetry Retry
-	// Clock stamps samples. Nil means a new one.
-	Clock *hlc.Clock
-	// Logger may be nil.
-	Logger *slog.Logger
-
-	// Timestamping stamps the puts and deletes that enter here without a
-	// timestamp, or with one too far ahead of the clock.
-	Timestamping bool
-	// DropFutureTimestamps drops the latter instead.
-	DropFutureTimestamps bool
-
-	// QueryTimeout applies to a query that sets none.
-	QueryTimeout time.Duration
-	// InterestTimeout bounds the wait for a router's list of declarations.
-	InterestTimeout time.Duration
-	// LinkWeights sets the cost of the links to some routers. The default is 100.
-	LinkWeights map[hlc.ID]uint16
-	// BrokerPeers has a router relay between peers that have no link of their own.
-	BrokerPeers bool
 
 	// Namespace, unless empty, is put before every key that this node's sessions
 	// send, and taken off those that they receive.
@@ -62,13 +40,13 @@ type Config struct {
 	// first entry that applies is used.
 	PublicationQoS []PublicationQoS
 
-	// Filters holds access control, downsampling, QoS overwrites and size limits.
-	Filters filter.Config
-
 	Transport transport.Config
 	Scouting  Scouting
-	Limits    Limits
 }
+
+// Settings are the fields of a Config that routing reads: ID, Mode, Clock,
+// Logger, timestamping, timeouts, link weights, Filters and Limits.
+type Settings = routing.Settings
 
 // Limits bound what one neighbour or session may ask of a node.
 type Limits = routing.Limits
@@ -151,15 +129,13 @@ func DefaultConfig(mode Mode) Config {
 		dial.Modes = []Mode{Router, Peer}
 	}
 	return Config{
-		Mode:            mode,
-		ListenRetry:     retryOf(transport.DefaultListenPolicy()),
-		ConnectRetry:    retryOf(transport.DefaultConnectPolicy(mode)),
-		Timestamping:    mode == Router,
-		QueryTimeout:    10 * time.Second,
-		InterestTimeout: 10 * time.Second,
-		BrokerPeers:     true,
-		Transport:       transport.DefaultConfig(),
-		Limits:          routing.DefaultLimits(),
+		Settings: Settings{
+			Mode: mode, Timestamping: mode == Router, BrokerPeers: true,
+			QueryTimeout: 10 * time.Second, InterestTimeout: 10 * time.Second, Limits: routing.DefaultLimits(),
+		},
+		ListenRetry:  retryOf(transport.DefaultListenPolicy()),
+		ConnectRetry: retryOf(transport.DefaultConnectPolicy(mode)),
+		Transport:    transport.DefaultConfig(),
 		Scouting: Scouting{
 			Timeout:   3 * time.Second,
 			Delay:     500 * time.Millisecond,

@@ -36,13 +36,7 @@ func NewNode(cfg Config) (*Node, error) {
 	}
 	n := &Node{cfg: cfg, sessions: map[*Session]struct{}{}, observers: map[*observer]struct{}{}}
 	n.discovery, n.closeOnce = newDiscovery(n), sync.OnceValue(n.close)
-	n.router = routing.New(routing.Config{
-		ID: cfg.ID, Mode: cfg.Mode, Clock: cfg.Clock, Logger: cfg.Logger,
-		Timestamping: cfg.Timestamping, DropFutureTimestamps: cfg.DropFutureTimestamps,
-		QueryTimeout: cfg.QueryTimeout, InterestTimeout: cfg.InterestTimeout,
-		LinkWeights: cfg.LinkWeights, BrokerPeers: cfg.BrokerPeers, Limits: cfg.Limits, Filters: cfg.Filters,
-		Gossip: n.discovery.gossip(), Changed: n.neighbourChanged,
-	})
+	n.router = routing.New(routing.Config{Settings: cfg.Settings, Gossip: n.discovery.gossip(), Changed: n.neighbourChanged})
 	var err error
 	if n.manager, err = transport.NewManager(transport.Identity{ID: cfg.ID, Mode: cfg.Mode}, cfg.Transport, n.router, cfg.Logger); err != nil {
 		return nil, err

@@ -20,32 +20,40 @@ import (
 	"github.com/varve-io/varve/netcore/wire"
 )
 
-// Config holds a Router's settings. Clock and Logger are required.
-type Config struct {
-	ID     hlc.ID
-	Mode   wire.Mode
-	Clock  *hlc.Clock
+// Settings are what a node's owner chooses of its routing.
+type Settings struct {
+	// ID is the node's Zenoh id. If zero it is the Clock's, or else random.
+	ID   hlc.ID
+	Mode wire.Mode
+	// Clock stamps samples. Nil means a new one.
+	Clock *hlc.Clock
+	// Logger may be nil.
 	Logger *slog.Logger
 
-	// Timestamping stamps the samples that enter here, and checks the others.
+	// Timestamping stamps the puts and deletes that enter here without a
+	// timestamp, or with one too far ahead of the clock.
 	Timestamping bool
-	// DropFutureTimestamps drops a sample from too far ahead instead of
-	// stamping it anew.
+	// DropFutureTimestamps drops the latter instead.
 	DropFutureTimestamps bool
 
-	// QueryTimeout applies to a query that carries none.
+	// QueryTimeout applies to a query that sets none.
 	QueryTimeout time.Duration
-	// InterestTimeout bounds the wait for a gateway's answer to an interest.
+	// InterestTimeout bounds the wait for a router's list of declarations.
 	InterestTimeout time.Duration
-
-	// LinkWeights sets the weight of the links to some routers.
+	// LinkWeights sets the cost of the links to some routers. The default is 100.
 	LinkWeights map[hlc.ID]uint16
-	// BrokerPeers relays between attached peers that have no link of their own.
+	// BrokerPeers has a router relay between peers that have no link of their own.
 	BrokerPeers bool
-	Gossip      Gossip
-	Limits      Limits
-	Filters     filter.Config
 
+	// Filters holds access control, downsampling, QoS overwrites and size limits.
+	Filters filter.Config
+	Limits  Limits
+}
+
+// Config is what a Router is made from. ID, Clock and Logger must be filled in.
+type Config struct {
+	Settings
+	Gossip Gossip
 	// Changed is told, under the tables' lock, that a neighbour has come, has
 	// gone, or has finished its greeting. It may be nil.
 	Changed func(neighbour *Origin, state NeighbourState)
