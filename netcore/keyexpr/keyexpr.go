@@ -18,6 +18,10 @@ import (
 // MaxLen is the longest expression, in bytes, that the protocol can carry.
 const MaxLen = 65535
 
+// maxFloating bounds the chunks after a "**". Matching tries them at each place
+// in a key, so its time would otherwise grow with the square of the length.
+const maxFloating = 64
+
 const (
 	anyChunk  = "*"
 	anyChunks = "**"
@@ -90,6 +94,9 @@ func fault(s string) string {
 			}
 		}
 		previous = chunk
+	}
+	if _, floating, _ := strings.Cut(s, anyChunks); strings.Count(floating, "/") > maxFloating {
+		return fmt.Sprintf("more than %d chunks follow a '**'", maxFloating)
 	}
 	return ""
 }

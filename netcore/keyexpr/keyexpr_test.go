@@ -167,6 +167,20 @@ func TestManyWildcardsFinish(t *testing.T) {
 	}
 }
 
+func TestTheWorkOfAMatchIsBounded(t *testing.T) {
+	longest := strings.Repeat("a/", MaxLen/2) + "c"
+	floating := func(chunks int) string { return "x/**/" + strings.Repeat("a/", chunks-1) + "b" }
+	for expr, valid := range map[string]bool{longest: true, longest + "c": false, floating(maxFloating): true, floating(maxFloating + 1): false} {
+		if err := Validate(expr); (err == nil) != valid {
+			t.Errorf("%.20s of %d bytes: %v", expr, len(expr), err)
+		}
+	}
+	steps := 0
+	if glob(floating(maxFloating)[2:], longest, func(p, t string) bool { steps++; return p == t }) || steps > maxFloating*MaxLen/2 {
+		t.Errorf("%d steps", steps)
+	}
+}
+
 func TestMatchingDoesNotAllocate(t *testing.T) {
 	var tree Tree[int]
 	tree.Set("a/**/c$*", 1)
