@@ -200,12 +200,42 @@ func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
 
 func TestNumbersWrap(t *testing.T) {
 	var got []uint32
-	st := stream{origin: origin{numbered: true}, missed: func(uint32) { t.Error("a miss") }}
+	st := stream{origin: origin{numbered: true}, heldBytes: new(int), missed: func(uint32) { t.Error("a miss") }}
 	st.deliver = func(s *netcore.Sample) { got = append(got, s.Source.Sequence) }
 	for _, n := range []uint32{0, 1<<32 - 1, 1, 0} {
-		st.hold(&netcore.Sample{Source: netcore.Source{Sequence: n}}, maxHeld)
+		st.hold(&netcore.Sample{Source: netcore.Source{Sequence: n}})
 	}
 	if st.flush(); !slices.Equal(got, []uint32{1<<32 - 1, 0, 1}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+// waitingSubscriber holds every sample, as one does while its history is on its way.
+func waitingSubscriber(t *testing.T) (s *Subscriber, receive func(entity, number uint32, size int), delivered *int) {
+	delivered = new(int)
+	s = &Subscriber{ctx: t.Context(), streams: map[origin]*stream{}, asking: 1, handler: func(*netcore.Sample) { *delivered++ }}
+	return s, func(entity, number uint32, size int) {
+		s.receive(&netcore.Sample{Payload: make([]byte, size), Source: netcore.Source{ID: hlc.ID{1}, Entity: entity, Sequence: 2 * number}})
+	}, delivered
+}
+
+func TestWhatASubscriberHoldsIsBounded(t *testing.T) {
+	for name, limit := range map[string]struct {
+		fits, size int
+		entity     func(i uint32) uint32
+	}{
+		"samples of one publisher": {maxHeld, 0, func(uint32) uint32 { return 0 }},
+		"bytes of all publishers":  {63, 1 << 20, func(i uint32) uint32 { return i % 8 }},
+		"publishers":               {maxStreams, 0, func(i uint32) uint32 { return i }},
+	} {
+		s, receive, delivered := waitingSubscriber(t)
+		for i := range uint32(limit.fits) {
+			receive(limit.entity(i), i, limit.size)
+		}
+		before := *delivered
+		receive(limit.entity(uint32(limit.fits)), uint32(limit.fits), limit.size)
+		if before != 0 || *delivered != 1 || s.heldBytes > maxHeldBytes || len(s.streams) > maxStreams {
+			t.Errorf("%s: %d stopped waiting within the limit, and %d past it", name, before, *delivered)
+		}
 	}
 }

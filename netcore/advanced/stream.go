@@ -18,6 +18,8 @@ type stream struct {
 	last    uint32        // number of the last sample delivered
 	stamp   hlc.Timestamp // its timestamp
 	held    []*netcore.Sample
+	// heldBytes is shared by all streams of a subscriber.
+	heldBytes *int
 
 	asking int  // queries for it that are running
 	again  bool // a gap has opened since the last one started
@@ -60,16 +62,18 @@ func (s *stream) pass(sample *netcore.Sample) {
 
 func (s *stream) pop() (oldest *netcore.Sample) {
 	oldest, s.held[0], s.held = s.held[0], nil, s.held[1:]
+	*s.heldBytes -= sizeOf(oldest)
 	return oldest
 }
 
-// hold keeps a copy of a sample until those before it have come. Past the
+// hold keeps a copy of a sample until those before it have come. Past a
 // limit, the oldest stops waiting.
-func (s *stream) hold(sample *netcore.Sample, limit int) {
+func (s *stream) hold(sample *netcore.Sample) {
 	if at, repeated := slices.BinarySearchFunc(s.held, sample, s.compare); !repeated {
 		s.held = slices.Insert(s.held, at, sample.Clone())
+		*s.heldBytes += sizeOf(sample)
 	}
-	if len(s.held) > limit {
+	for len(s.held) > maxHeld || len(s.held) > 0 && *s.heldBytes > maxHeldBytes {
 		s.pass(s.pop())
 	}
 }
@@ -79,4 +83,9 @@ func (s *stream) flush() {
 	for len(s.held) > 0 {
 		s.pass(s.pop())
 	}
+}
+
+func sizeOf(s *netcore.Sample) int {
+	const overhead = 256
+	return overhead + len(s.Key) + len(s.Payload) + len(s.Attachment) + len(s.Encoding.Schema)
 }

@@ -15,8 +15,12 @@ import (
 )
 
 const (
-	// maxHeld is how many samples of one publisher may wait for a missing one.
-	maxHeld = 1 << 16
+	// maxHeld is how many samples of one publisher may wait for a missing one, and
+	// maxHeldBytes how much those of all publishers may take.
+	maxHeld      = 1 << 16
+	maxHeldBytes = 64 << 20
+	// maxStreams is how many publishers a subscriber remembers.
+	maxStreams = 1 << 16
 	// retention is how long a silent publisher without a live token is remembered.
 	retention      = time.Hour
 	defaultTimeout = 10 * time.Second
@@ -63,8 +67,9 @@ type Subscriber struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	mu      sync.Mutex // held around handler and OnMiss
-	streams map[origin]*stream
+	mu        sync.Mutex // held around handler and OnMiss
+	streams   map[origin]*stream
+	heldBytes int
 	// asking counts the running queries that any publisher may answer.
 	asking int
 }
@@ -113,7 +118,10 @@ func (s *Subscriber) deliver(sample *netcore.Sample) {
 func (s *Subscriber) stream(o origin) *stream {
 	st := s.streams[o]
 	if st == nil {
-		st = &stream{origin: o, deliver: s.deliver}
+		if len(s.streams) >= maxStreams {
+			s.forgetOne()
+		}
+		st = &stream{origin: o, deliver: s.deliver, heldBytes: &s.heldBytes}
 		st.missed = func(count uint32) {
 			if s.cfg.OnMiss != nil && s.ctx.Err() == nil {
 				s.cfg.OnMiss(Miss{netcore.Source{ID: o.id, Entity: o.entity, Sequence: st.last + 1}, count})
@@ -123,6 +131,22 @@ func (s *Subscriber) stream(o origin) *stream {
 	}
 	st.seen = time.Now()
 	return st
+}
+
+// forgetOne drops the longest silent of a few publishers, after what it holds.
+func (s *Subscriber) forgetOne() {
+	var oldest *stream
+	tries := 8
+	for _, st := range s.streams {
+		if oldest == nil || st.seen.Before(oldest.seen) {
+			oldest = st
+		}
+		if tries--; tries == 0 {
+			break
+		}
+	}
+	oldest.flush()
+	delete(s.streams, oldest.origin)
 }
 
 func (s *Subscriber) receive(sample *netcore.Sample) { s.take(sample, true) }
@@ -149,10 +173,10 @@ func (s *Subscriber) take(sample *netcore.Sample, live bool) {
 		if live && (len(st.held) == 0 || after(sample.Source.Sequence, st.held[len(st.held)-1].Source.Sequence+1)) {
 			st.again = true
 		}
-		st.hold(sample, maxHeld)
+		st.hold(sample)
 		s.settle(st)
 	case waiting:
-		st.hold(sample, maxHeld)
+		st.hold(sample)
 	default:
 		st.pass(sample)
 	}
