@@ -64,6 +64,7 @@ type Query struct {
 	kept      *routing.Kept
 	namespace namespace
 	responder hlc.ID
+	views     filter.Views
 }
 
 var queries = sync.Pool{New: func() any { return new(Query) }}
@@ -80,7 +81,7 @@ func borrowQuery(routed *routing.Query, space namespace, responder hlc.ID) *Quer
 	q.Encoding, q.Attachment, q.Source = m.Query.Encoding, m.Query.Attachment, m.Query.Source
 	q.Target, q.Consolidation, q.QoS = m.Target, m.Query.Consolidation, qosFromWire(m.QoS)
 	q.Timeout, q.From = routed.Timeout(), routed.From()
-	q.routed, q.namespace, q.responder = routed, space, responder
+	q.routed, q.namespace, q.responder, q.views = routed, space, responder, routed.Views()
 	return q
 }
 
@@ -106,9 +107,14 @@ func (q *Query) Reply(s *Sample) error {
 	return q.respond(&m)
 }
 
-// MayReply reports whether access control here would pass on a reply with a valid key.
+// MayReply reports whether access control here, and on the varve nodes that the
+// query has passed, would pass on a reply with a valid key.
 func (q *Query) MayReply(key string) bool {
-	return !q.From.Restricted() || q.From.Permits(filter.Egress, filter.Reply, q.namespace.wrap(key))
+	if !q.From.Restricted() && q.views == nil {
+		return true
+	}
+	key = q.namespace.wrap(key)
+	return q.From.Permits(filter.Egress, filter.Reply, key) && q.views.Show(key)
 }
 
 // ReplyError sends an error. Other replies may follow it.

@@ -30,10 +30,10 @@ type Rule struct {
 
 // Rights is what one identity may do. A nil Rights may do everything.
 type Rights struct {
-	defaultAllow bool
-	// subjects has the rules of each subject that it matches, and is never empty.
+	DefaultAllow bool
+	// Subjects has the rules of each subject that it matches, and is never empty.
 	// A message passes if any one of them lets it.
-	subjects [][]Rule
+	Subjects [][]Rule
 }
 
 // RightsOf returns the rights of an identity.
@@ -41,17 +41,17 @@ func (c *Config) RightsOf(who Identity) *Rights {
 	if c.Access == nil {
 		return nil
 	}
-	r := &Rights{defaultAllow: c.Access.DefaultAllow}
+	r := &Rights{DefaultAllow: c.Access.DefaultAllow}
 	for _, policy := range c.Access.Policies {
 		if policy.Subject.matches(&who) {
-			r.subjects = append(r.subjects, policy.Rules)
+			r.Subjects = append(r.Subjects, policy.Rules)
 		}
 	}
-	if r.subjects == nil {
-		if r.defaultAllow {
+	if r.Subjects == nil {
+		if r.DefaultAllow {
 			return nil
 		}
-		r.subjects = [][]Rule{nil}
+		r.Subjects = [][]Rule{nil}
 	}
 	return r
 }
@@ -69,7 +69,7 @@ func (r *Rights) Permits(flow Flow, kind Message, key string) bool {
 	if flow == Ingress && kind&(Put|Delete) != 0 && isSetting(key) {
 		key += "/**" // the write replaces all that lies below it
 	}
-	if !r.allows(flow, kind, key, kind&(Put|Delete) != 0) {
+	if !r.allows(flow, kind, key, kind&(Put|Delete) != 0) || flow == Egress && !r.mayBeTold(kind, key) {
 		return false
 	}
 	switch {
@@ -93,7 +93,7 @@ func isSetting(key string) bool {
 // Forbids reports whether a deny rule, and not just the default, stops a message.
 func (r *Rights) Forbids(flow Flow, kind Message, key string) bool {
 	return r != nil &&
-		slices.ContainsFunc(r.subjects, func(rules []Rule) bool { return applies(rules, false, flow, kind, key, keyexpr.Includes) }) &&
+		slices.ContainsFunc(r.Subjects, func(rules []Rule) bool { return applies(rules, false, flow, kind, key, keyexpr.Includes) }) &&
 		!r.allows(flow, kind, key, false)
 }
 
@@ -106,7 +106,7 @@ func (r *Rights) MayRead(keyExpr string) bool {
 // MayInspect is MayRead for a report on a key of the replicas that has no stored
 // key inside, and so needs no allow rule where the default is to allow.
 func (r *Rights) MayInspect(key string) bool {
-	return r.MayRead(key) || r.defaultAllow && !r.Forbids(Ingress, Query, key) && !r.Forbids(Egress, Reply, key)
+	return r.MayRead(key) || r.DefaultAllow && !r.Forbids(Ingress, Query, key) && !r.Forbids(Egress, Reply, key)
 }
 
 // allows is Zenoh's rule. With whole set, touching a denied key is enough to be denied.
@@ -115,11 +115,11 @@ func (r *Rights) allows(flow Flow, kind Message, key string, whole bool) bool {
 	if whole {
 		denies = keyexpr.Intersects
 	}
-	for _, rules := range r.subjects {
+	for _, rules := range r.Subjects {
 		if applies(rules, false, flow, kind, key, denies) {
 			continue
 		}
-		needsRule := !r.defaultAllow || IsReplication(key) && guardsData(rules)
+		needsRule := !r.DefaultAllow || IsReplication(key) && guardsData(rules)
 		if !needsRule || applies(rules, true, flow, kind, key, keyexpr.Includes) {
 			return true
 		}

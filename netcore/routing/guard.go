@@ -114,3 +114,33 @@ func (q *Query) screen(flow filter.Flow, f *face, m *wire.Response) bool {
 	}
 	return err == nil
 }
+
+// addView lets storages on other nodes know which keys the asker may not see.
+// Only parameters can make those keys bear on the rest of an answer.
+func (q *Query) addView() error {
+	m, rights := &q.Request, q.from.origin.rights
+	if m.Query.Parameters == "" || q.toCache || rights.MayRead(m.Key.Suffix) {
+		return nil
+	}
+	earlier, _ := m.Query.Unknown.Bytes(extViews)
+	views, err := rights.AddView(earlier, m.Key.Suffix)
+	m.Query.Unknown = m.Query.Unknown.Without(nil, extViews).AppendBytes(extViews, views)
+	return err
+}
+
+func (q *Query) hasViews() bool {
+	if len(q.Request.Query.Unknown) == 0 {
+		return false
+	}
+	_, has := q.Request.Query.Unknown.Bytes(extViews)
+	return has
+}
+
+// Views returns the rules that the query has met on its way. Call it in a handler.
+func (q *Query) Views() filter.Views {
+	if !q.hasViews() {
+		return nil
+	}
+	encoded, _ := q.Request.Query.Unknown.Bytes(extViews)
+	return filter.DecodeViews(encoded)
+}

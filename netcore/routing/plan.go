@@ -11,6 +11,8 @@ import (
 
 // Extensions of ours. Stock nodes pass them on.
 const (
+	// extViews, in a query, is an encoded filter.Views.
+	extViews = 12
 	// extIdle, in a query, is a timeout in milliseconds that each reply restarts.
 	extIdle = 13
 	// extPlan, in a query, is an encoded plan.

@@ -49,6 +49,9 @@ func (r *Router) routeQuery(q *Query, s *scratch, m *wire.Request, to Reach, flu
 		err = from.shape(filter.Ingress, filter.Query, key, m.Query.Payload, m.Query.Attachment, &q.Request.QoS)
 		q.qos = replyQoS(q.Request.QoS)
 	}
+	if err == nil && from.origin.rights != nil {
+		err = q.addView()
+	}
 	if err == nil && to.Via != 0 {
 		rt, err = rt.through(to.Via, q.Request.Target, &p)
 	}
@@ -188,6 +191,9 @@ func (q *Query) offer(s *scratch, rt *route, p *plan, run []candidate) (sent boo
 			s.extensions = m.Query.Unknown.Without(s.extensions[:0], extPlan).AppendBytes(extPlan, s.encoded)
 			m.Query.Unknown = s.extensions
 		}
+	}
+	if q.hasViews() && !slices.ContainsFunc(run, func(c candidate) bool { return c.group != 0 || c.unknown }) {
+		m.Query.Unknown = m.Query.Unknown.Without(nil, extViews) // the rules are for storages, not for applications
 	}
 	if err := f.shape(filter.Egress, filter.Query, m.Key.Suffix, m.Query.Payload, m.Query.Attachment, &m.QoS); err != nil {
 		q.fail(fmt.Sprintf("the query for %v was %v", f.origin.ID, err), q.router.cfg.ID)
