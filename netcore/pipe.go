@@ -10,6 +10,9 @@ const (
 	maxBuffered = 8 << 20
 	// itemOverhead is what an item counts for besides its bytes.
 	itemOverhead = 256
+	// releaseStep is how much the loop takes before senders may add as much. With
+	// a larger step, a slow loop would look stalled to the other end of the link.
+	releaseStep = 32 << 10
 )
 
 // pipe carries items from handlers to an iterator's loop, a batch at a time.
@@ -27,6 +30,7 @@ type pipe[T any] struct {
 type item[T any] struct {
 	value T
 	err   error
+	size  int
 }
 
 func newPipe[T any]() *pipe[T] {
@@ -37,6 +41,7 @@ func newPipe[T any]() *pipe[T] {
 
 // send waits for room, and reports whether the loop still wants items.
 func (p *pipe[T]) send(value T, err error, size int) bool {
+	size += itemOverhead
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.bytes >= maxBuffered && !p.abandoned {
@@ -45,7 +50,7 @@ func (p *pipe[T]) send(value T, err error, size int) bool {
 	if p.abandoned {
 		return false
 	}
-	if p.items, p.bytes = append(p.items, item[T]{value, err}), p.bytes+size+itemOverhead; len(p.items) == 1 {
+	if p.items, p.bytes = append(p.items, item[T]{value, err, size}), p.bytes+size; len(p.items) == 1 {
 		p.signal()
 	}
 	return true
@@ -79,6 +84,7 @@ func (p *pipe[T]) abandon() {
 func (p *pipe[T]) drain(ctx context.Context, closed <-chan struct{}, yield func(T, error) bool) {
 	var none T
 	var batch []item[T]
+	taken := 0
 	for finished := false; !finished; {
 		select {
 		case <-p.ready:
@@ -89,15 +95,25 @@ func (p *pipe[T]) drain(ctx context.Context, closed <-chan struct{}, yield func(
 			yield(none, ErrClosed)
 			return
 		}
-		clear(batch)
 		p.mu.Lock()
-		batch, p.items, p.bytes, finished = p.items, batch[:0], 0, p.finished
-		p.room.Broadcast()
+		batch, p.items, finished = p.items, batch[:0], p.finished
 		p.mu.Unlock()
-		for _, next := range batch {
+		for i, next := range batch {
+			batch[i] = item[T]{}
+			if taken += next.size; taken >= releaseStep {
+				p.release(taken)
+				taken = 0
+			}
 			if !yield(next.value, next.err) {
 				return
 			}
 		}
 	}
+}
+
+func (p *pipe[T]) release(bytes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes -= bytes
+	p.room.Broadcast()
 }

@@ -152,6 +152,17 @@ func (f *face) Receive(m wire.Message, flusher *transport.Flusher) error {
 	return nil
 }
 
+// Lost implements transport.LossListener. Any open query may be missing a reply.
+func (f *face) Lost() {
+	for _, q := range f.branches.holdAll() {
+		if !q.thinned.Swap(true) {
+			f.router.counters.lostBranches.Add(1)
+			q.fail(fmt.Sprintf("the unreliable link to %v lost messages, which may have been replies", f.origin.ID), f.origin.ID)
+		}
+		q.release(nil)
+	}
+}
+
 // Closed implements transport.Receiver.
 func (f *face) Closed(error) { f.router.closeFace(f) }
 

@@ -3,6 +3,7 @@ package routing
 import (
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore/filter"
+	"github.com/varve-io/varve/netcore/transport"
 	"github.com/varve-io/varve/netcore/wire"
 )
 
@@ -52,6 +53,10 @@ func (o *Origin) Permits(flow filter.Flow, kind filter.Message, key string) bool
 
 // Restricted reports whether any access rule applies to it.
 func (o *Origin) Restricted() bool { return o != nil && o.rights != nil }
+
+// Lasting reports whether a payload or attachment that came from there will never
+// change, and so may be kept without a copy by whoever only reads it.
+func (o *Origin) Lasting(b []byte) bool { return o != nil && !o.Local && len(b) > transport.MaxReused }
 
 // Locality narrows traffic to one side of this node's links.
 type Locality uint8

@@ -143,6 +143,17 @@ func (t *branchTable) hold(id uint32) *Query {
 	return q
 }
 
+// holdAll is hold for every branch.
+func (t *branchTable) holdAll() []*Query {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := slices.Collect(maps.Values(t.queries))
+	for _, q := range open {
+		q.refs.Add(1)
+	}
+	return open
+}
+
 // take removes a branch, and hands its reference to the caller.
 func (t *branchTable) take(id uint32) *Query {
 	t.mu.Lock()

@@ -46,7 +46,7 @@ type Query struct {
 
 	refs       atomic.Int32
 	ended      atomic.Bool
-	thinned    atomic.Bool   // a filter has held back a reply
+	thinned    atomic.Bool   // the asker has been told of missing replies
 	priorities atomic.Uint32 // a bit for each that a filter has given to a reply
 	deadline   atomic.Int64  // by Router.now
 	sending    atomic.Int32  // replies that are waiting for the asker

@@ -40,13 +40,17 @@ func (q *queue) admit(l *lane, s *sending) error {
 // is fragmenting on it, is free. It lets go of the lock meanwhile.
 func (q *queue) wait(l *lane, s *sending, owner bool) error {
 	for {
+		limit := q.laneLimit
+		if s.patient() {
+			limit += q.credit
+		}
 		switch {
 		case q.state == queueClosed, q.state == queueDraining && !owner:
 			return ErrClosed
-		case l.size()-l.heldBytes < q.laneLimit && (owner || !l.fragmenting):
+		case l.size()-l.heldBytes < limit && (owner || !l.fragmenting):
 			return nil
 		}
-		patience := q.patience()
+		patience := q.patience(s)
 		if patience <= 0 {
 			return ErrDropped
 		}
@@ -87,12 +91,15 @@ func (q *queue) announceRoom() {
 // patience returns how much longer the link may go without progress. The time
 // belongs to the link and not to a message, which is why a stalled reader holds
 // up its senders only once.
-func (q *queue) patience() time.Duration {
+func (q *queue) patience(s *sending) time.Duration {
 	limit := q.conn.stallLimit
 	if !q.writing {
 		return limit
 	}
 	now := q.conn.manager.now()
+	if left := limit - (now - q.lastNote); left > 0 && s.patient() {
+		return left
+	}
 	if now < q.stalledUntil {
 		return 0
 	}

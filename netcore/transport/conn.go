@@ -130,6 +130,9 @@ func (c *conn) watch() {
 		case <-ticker.C:
 		}
 		c.queue.keepAlive(interval - period)
+		if !c.info.Reliable && c.terms.qos && c.transport.peer.Varve && !c.transport.replies.pin {
+			c.queue.repeatControl()
+		}
 		c.transport.resteer()
 		if now := c.input.reads.Load(); now != reads || now%2 == 0 {
 			reads, silence = now, 0
@@ -147,7 +150,12 @@ func (c *conn) watchDrain() {
 	q := &c.queue
 	for {
 		q.mu.Lock()
-		left, unsent := c.stallLimit-q.quiet(c.manager.now()), q.state != queueClosed
+		now := c.manager.now()
+		quiet := q.quiet(now)
+		if c.manager.identity.Mode == wire.Client { // a server's stop does not wait for a slow reader
+			quiet = min(quiet, now-q.lastNote)
+		}
+		left, unsent := c.stallLimit-quiet, q.state != queueClosed
 		q.mu.Unlock()
 		if left <= 0 {
 			if unsent {

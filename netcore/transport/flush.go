@@ -13,7 +13,11 @@ const (
 
 // Flusher remembers the links that were sent to, so that each is written once.
 // The zero value is ready. It is for one goroutine at a time.
-type Flusher struct{ queues []*queue }
+type Flusher struct {
+	queues []*queue
+	// hurried is set for the reader of any link but a varve client's.
+	hurried bool
+}
 
 // Flush starts writing all that was sent with f. On nil it does nothing.
 func (f *Flusher) Flush() {
@@ -103,7 +107,9 @@ func (q *queue) take() *chunk {
 	for p := range q.lanes {
 		if l := &q.lanes[p]; l.head != nil {
 			q.announceRoom()
-			return l.take(q.prefix)
+			c := l.take(q.prefix)
+			q.credit = max(q.credit-len(c.data), 0)
+			return c
 		}
 	}
 	return nil

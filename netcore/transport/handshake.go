@@ -26,6 +26,8 @@ type terms struct {
 	// lease is the other side's.
 	lease    time.Duration
 	affinity affinity
+	// initialSN is the number of its first frame in each class.
+	initialSN uint32
 	// multilinkKey is the key that the peer proved, or empty without multilink.
 	multilinkKey string
 
@@ -121,7 +123,7 @@ func (h *handshake) receiveOpen(open *wire.Open) error {
 	if open.Ack != h.peer.Initiator {
 		return refuse(wire.CloseInvalid, "it sent the wrong kind of OPEN")
 	}
-	h.terms.lease, h.peer.Bound = open.Lease, open.RemoteBound
+	h.terms.lease, h.terms.initialSN, h.peer.Bound = open.Lease, open.InitialSN, open.RemoteBound
 	return nil
 }
 

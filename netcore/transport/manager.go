@@ -20,13 +20,14 @@ import (
 
 // Manager owns a node's listeners and transports.
 type Manager struct {
-	identity Identity
-	config   Config
-	handler  Handler
-	log      *slog.Logger
-	epoch    time.Time
-	seed     maphash.Seed
-	stats    counters
+	identity   Identity
+	config     Config
+	handler    Handler
+	log        *slog.Logger
+	epoch      time.Time
+	seed       maphash.Seed
+	stats      counters
+	assembling allowance
 	// multilinkKey is nil unless a session may have several links.
 	multilinkKey *rsa.PrivateKey
 
@@ -151,7 +152,7 @@ func (m *Manager) initialSN(peer hlc.ID, resolution wire.Resolution) uint32 {
 
 func (m *Manager) logLinkEnd(c *conn, err error) {
 	level := slog.LevelDebug
-	for _, notable := range []error{wire.ErrMalformed, ErrTooLarge, ErrExpired, ErrDropped, errBacklog} {
+	for _, notable := range []error{wire.ErrMalformed, ErrTooLarge, ErrExpired, ErrDropped, errBacklog, errLostControl} {
 		if errors.Is(err, notable) {
 			level = slog.LevelWarn
 		}

@@ -41,6 +41,8 @@ type group struct {
 	expander reader
 	// members is guarded by the transport's receiving lock.
 	members map[netip.AddrPort]*member
+	// assembling is apart from the node's, since a member cannot be made to give way.
+	assembling allowance
 }
 
 // member is a node that has announced itself to the group.
@@ -132,7 +134,7 @@ func (g *group) announce() {
 		if g.transport.receiving.TryLock() { // while the reader is held up, silence proves nothing
 			for address, known := range g.members {
 				if m.now()-known.heard > known.terms.lease {
-					delete(g.members, address)
+					g.remove(address)
 				}
 			}
 			g.transport.receiving.Unlock()
@@ -157,7 +159,7 @@ func (g *group) listen() error {
 		g.transport.receiving.Lock()
 		err = g.receive(buffer[:n], from)
 		if _, left := errors.AsType[closeReceived](err); left || errors.Is(err, errTooManyScopes) {
-			delete(g.members, from)
+			g.remove(from)
 		} else if err != nil {
 			g.manager.logRefusal("udp/"+from.String(), err)
 		}
@@ -203,9 +205,17 @@ func (g *group) admit(join *wire.Join, from netip.AddrPort) error {
 	}
 	joined := &member{group: g, id: join.ID, scopes: map[uint16]string{}}
 	joined.terms = terms{resolution: join.Resolution, lease: join.Lease, markers: join.Patch >= 1}
-	joined.reader = reader{transport: g.transport, receiver: joined, terms: &joined.terms}
+	joined.reader = reader{transport: g.transport, receiver: joined, terms: &joined.terms, allowance: &g.assembling}
+	g.remove(from)
 	g.members[from] = joined
 	return nil
+}
+
+func (g *group) remove(address netip.AddrPort) {
+	if known := g.members[address]; known != nil {
+		known.forget()
+		delete(g.members, address)
+	}
 }
 
 // Receive passes on the member's publications, with their keys spelt out.

@@ -53,6 +53,10 @@ type queue struct {
 	writing   bool
 	// stalledUntil spares each message for a stalled link a system call.
 	stalledUntil time.Duration
+	// lastNote is when the other side last told of its progress, and credit how
+	// far that lets patient senders go past laneLimit.
+	lastNote time.Duration
+	credit   int
 }
 
 type queueState uint8

@@ -25,6 +25,10 @@ type reader struct {
 	terms     *terms
 	// ordered says that the link neither repeats nor reorders.
 	ordered bool
+	// conn is nil for a member of a multicast group.
+	conn      *conn
+	allowance *allowance
+	progress  progress
 
 	decoder  wire.Decoder
 	flusher  Flusher
@@ -37,8 +41,12 @@ type reader struct {
 func (c *conn) read() error {
 	t := c.transport
 	t.receiving.Lock() // a further link may get here before the first has opened the transport
-	r := &reader{transport: t, receiver: t.receiver, terms: &c.terms, ordered: c.info.Reliable}
+	r := &reader{transport: t, receiver: t.receiver, terms: &c.terms, ordered: c.info.Reliable, conn: c, allowance: &c.manager.assembling}
 	t.receiving.Unlock()
+	defer r.forget()
+	if r.flusher.hurried = !t.peer.Varve || t.peer.Mode != wire.Client; t.peer.Varve && r.ordered {
+		r.progress.queue = &c.queue
+	}
 	for {
 		if err := r.deliverBuffered(c.input); err != nil {
 			return err
@@ -98,6 +106,9 @@ func (r *reader) transportMessage(b []byte) (rest []byte, err error) {
 		if b, err = frame.Decode(b); err != nil {
 			return nil, err
 		}
+		if len(b) == 0 && !r.ordered {
+			return nil, r.checkRepeat(&frame)
+		}
 		_, fresh, err := r.sequence(&frame)
 		if err != nil {
 			return nil, err
@@ -114,7 +125,11 @@ func (r *reader) transportMessage(b []byte) (rest []byte, err error) {
 		}
 		return nil, c
 	}
-	return wire.Skip(b)
+	delivered, rest, err := wire.Skip(b)
+	if delivered > 0 && r.progress.queue != nil {
+		r.progress.queue.noteProgress(delivered)
+	}
+	return rest, err
 }
 
 // deliver passes on, or passes over, the network messages at the start of b.
@@ -125,7 +140,8 @@ func (r *reader) deliver(b []byte, reliable, discard bool) (rest []byte, err err
 		if err != nil {
 			return nil, err
 		}
-		if len(b)-len(rest) > limit {
+		size := len(b) - len(rest)
+		if size > limit {
 			return nil, overLimit(limit)
 		}
 		if b = rest; discard {
@@ -135,6 +151,7 @@ func (r *reader) deliver(b []byte, reliable, discard bool) (rest []byte, err err
 		if err := r.receiver.Receive(m, &r.flusher); err != nil {
 			return nil, err
 		}
+		r.progress.add(size)
 	}
 	return b, nil
 }
@@ -156,10 +173,15 @@ func (r *reader) sequence(frame *wire.Frame) (ch *channel, fresh bool, err error
 		r.transport.manager.stats.stale.Add(1)
 		return ch, false, nil
 	}
+	if !r.ordered {
+		if err := r.checkGap(ch, frame); err != nil {
+			return nil, false, err
+		}
+	}
 	if ch.pieces != nil && step != 1 {
 		r.discard(ch)
 	}
-	ch.started, ch.last = true, frame.SN
+	ch.started, ch.last, ch.reassembled = true, frame.SN, false
 	return ch, true, nil
 }
 

@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -14,12 +15,17 @@ const (
 	trustFactor = 32
 	// claimSlack covers the small fields that may follow the claimed one.
 	claimSlack = 1 << 10
+	// MaxReused is the size of the largest message whose memory is used again. A
+	// larger one's never changes, so a Receiver may keep it.
+	MaxReused = 8 << 20
 )
 
 // channel is the receiving state of one class.
 type channel struct {
 	started bool
 	last    uint32
+	// reassembled says that the last frame ended a fragmented message.
+	reassembled bool
 	// pieces is the message being put together, or nil.
 	pieces *assembly
 }
@@ -27,6 +33,9 @@ type channel struct {
 type assembly struct {
 	data  []byte
 	claim uint64
+	// reserved is its share of the allowance, and grown the time of its last piece.
+	reserved uint64
+	grown    atomic.Int64
 }
 
 var assemblies = sync.Pool{New: func() any { return new(assembly) }}
@@ -41,6 +50,7 @@ func (r *reader) fragment(b []byte) error {
 	if !fresh {
 		return err
 	}
+	ch.reassembled = !header.More || header.Drop
 	if ch.pieces != nil && (header.First || header.Drop) {
 		r.discard(ch)
 	}
@@ -54,10 +64,17 @@ func (r *reader) fragment(b []byte) error {
 	if err := r.checkSize(ch.pieces, len(piece)); err != nil {
 		return err
 	}
-	ch.pieces.add(piece, r.transport.manager.config.MaxMessageSize)
+	a, limit := ch.pieces, r.transport.manager.config.MaxMessageSize
+	if err := r.makeRoom(a, min(a.expected(len(piece)), uint64(limit))); err != nil {
+		r.discard(ch)
+		return err
+	}
+	a.add(piece, limit)
+	r.progress.add(len(piece))
 	if header.More {
 		return nil
 	}
+	a.grown.Store(delivering)
 	return r.complete(ch, header.Reliable)
 }
 
@@ -77,6 +94,19 @@ func (r *reader) checkSize(a *assembly, more int) error {
 		return overLimit(limit)
 	}
 	return nil
+}
+
+// expected returns the memory that the message will take, as far as is known
+// with the next piece. It changes only when that does not fit.
+func (a *assembly) expected(piece int) uint64 {
+	switch need := uint64(len(a.data) + piece); {
+	case need <= a.reserved:
+		return a.reserved
+	case need <= a.claim+claimSlack:
+		return a.claim + claimSlack
+	default:
+		return 2 * need
+	}
 }
 
 func (a *assembly) add(piece []byte, limit int) {
@@ -105,13 +135,28 @@ func (r *reader) complete(ch *channel, reliable bool) error {
 		err = r.receiver.Receive(m, &r.flusher)
 	}
 	r.decoder.Reset()
-	ch.pieces = nil
-	assemblies.Put(a)
+	r.recycle(ch)
 	return err
 }
 
 func (r *reader) discard(ch *channel) {
 	r.transport.manager.stats.incomplete.Add(1)
-	assemblies.Put(ch.pieces)
-	ch.pieces = nil
+	r.recycle(ch)
+}
+
+func (r *reader) recycle(ch *channel) {
+	a := ch.pieces
+	r.allowance.release(a)
+	if ch.pieces = nil; cap(a.data) <= MaxReused {
+		assemblies.Put(a)
+	}
+}
+
+// forget gives up the unfinished messages of a sender that has gone.
+func (r *reader) forget() {
+	for c := range r.channels {
+		if ch := &r.channels[c]; ch.pieces != nil {
+			r.recycle(ch)
+		}
+	}
 }

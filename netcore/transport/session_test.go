@@ -99,12 +99,24 @@ func TestFragmentsWithoutMarkersAndGaps(t *testing.T) {
 
 func TestUnreliableLinksDiscardRepeats(t *testing.T) {
 	n := newNetwork(t).node("", wire.Router)
-	r := reader{transport: &Transport{manager: n.Manager}, receiver: n, terms: &terms{resolution: 0}}
+	r := reader{transport: &Transport{manager: n.Manager}, receiver: n, terms: &terms{resolution: 0, initialSN: 126}}
 	for _, sn := range []uint32{126, 126, 1, 127, 2} {
 		must.Pass(t, r.batch(frame(sn, numbered(int(sn), 1, 0))))
 	}
-	if got := n.received(); len(got) != 3 || n.Stats().Dropped.Stale != 2 {
+	if got := n.received(); len(got) != 3 || n.Stats().Dropped != (Drops{Stale: 2, Lost: 2}) {
 		t.Errorf("got %d messages, %+v", len(got), n.Stats())
+	}
+}
+
+func TestAStockNodesSkippedNumberIsNoLoss(t *testing.T) {
+	n := newNetwork(t).node("", wire.Router)
+	r := reader{transport: &Transport{manager: n.Manager}, receiver: n, terms: &terms{markers: true}}
+	whole := wire.Fragment{Frame: wire.Frame{Reliable: true, Priority: wire.Data}, First: true}
+	must.Pass(t, r.batch(wire.Append(whole.Append(nil), numbered(0, 1, 0))))
+	for lost, sn := range []uint32{2, 4} {
+		if must.Pass(t, r.batch(frame(sn, numbered(0, 1, 0)))); n.Stats().Dropped.Lost != uint64(lost) {
+			t.Errorf("after frame %d: %+v", sn, n.Stats().Dropped)
+		}
 	}
 }
 

@@ -32,6 +32,8 @@ type Drops struct {
 	Incomplete uint64
 	// Stale counts frames that an unreliable link repeated or reordered.
 	Stale uint64
+	// Lost counts frames of reliable messages that an unreliable link did not bring.
+	Lost uint64
 }
 
 // counters are updated once for each read or write, not for each message.
@@ -40,7 +42,7 @@ type counters struct {
 	receivedMessages, receivedBytes atomic.Uint64
 	sentMessages, sentBytes         atomic.Uint64
 
-	stalled, closed, canceled, invalid, incomplete, stale atomic.Uint64
+	stalled, closed, canceled, invalid, incomplete, stale, lost atomic.Uint64
 }
 
 func (c *counters) countDrop(err error) {
@@ -76,6 +78,7 @@ func (m *Manager) Stats() Stats {
 			Invalid:    c.invalid.Load(),
 			Incomplete: c.incomplete.Load(),
 			Stale:      c.stale.Load(),
+			Lost:       c.lost.Load(),
 		},
 	}
 }

@@ -76,7 +76,7 @@ func recode(b []byte) (m any, encoded, rest []byte, err error) {
 		KindFrame: new(Frame), KindFragment: new(Fragment), KindJoin: new(Join),
 	}[KindOf(b[0])]
 	if c == nil {
-		rest, err = Skip(b)
+		_, rest, err = Skip(b)
 		return nil, AppendKeepAlive(nil), rest, err
 	}
 	if rest, err = c.Decode(b); err != nil {

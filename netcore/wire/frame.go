@@ -160,22 +160,34 @@ func (m *Close) Decode(b []byte) (rest []byte, err error) {
 // AppendKeepAlive appends a KEEP_ALIVE, which has no fields.
 func AppendKeepAlive(b []byte) []byte { return append(b, byte(KindKeepAlive)) }
 
-// Skip passes over a KEEP_ALIVE or a transport OAM, which call for no action.
-func Skip(b []byte) (rest []byte, err error) {
+// oamProgress is a transport OAM of varve's own.
+const oamProgress = 0x7665
+
+// AppendProgress appends a note that so many more bytes have been delivered.
+func AppendProgress(b []byte, delivered uint64) []byte {
+	return AppendVarint(AppendVarint(append(b, byte(KindOAM)|extUint), oamProgress), delivered)
+}
+
+// Skip passes over a KEEP_ALIVE or a transport OAM. Of what AppendProgress
+// wrote it returns the number, and otherwise zero.
+func Skip(b []byte) (delivered uint64, rest []byte, err error) {
 	r := reader{b: b}
 	switch h := r.byte(); KindOf(h) {
 	case KindKeepAlive:
 		r.skipAll(h)
 	case KindOAM:
-		r.uint16()
+		id := r.uint16()
 		for e := extensions(h); r.next(&e); {
 			if e.id != extPriority {
 				r.skip(&e)
 			}
 		}
-		r.typed(h)
+		if value, _ := r.typed(h); id == oamProgress {
+			delivered = value
+		}
 	default:
 		r.fail("unexpected message id")
 	}
-	return r.finish("transport message")
+	rest, err = r.finish("transport message")
+	return delivered, rest, err
 }
