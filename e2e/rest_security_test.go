@@ -5,12 +5,14 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -26,9 +28,11 @@ func guarded(t *testing.T) *testkit.Server {
 			"rules": []any{map[string]any{
 				"id": "no", "permission": "deny", "messages": []string{"put", "delete", "query", "reply"},
 				"key_exprs": []string{"a/secret/**", "@/*/router/config/**"},
+			}, map[string]any{
+				"id": "deaf", "permission": "deny", "messages": []string{"declare_subscriber"}, "key_exprs": []string{"a/unheard/**"},
 			}},
 			"subjects": []any{map[string]any{"id": "guests", "usernames": []string{"guest"}}},
-			"policies": []any{map[string]any{"rules": []string{"no"}, "subjects": []string{"guests"}}},
+			"policies": []any{map[string]any{"rules": []string{"no", "deaf"}, "subjects": []string{"guests"}}},
 		},
 	})
 }
@@ -81,6 +85,40 @@ func TestRESTTakesTheUsersAndRulesOfLinks(t *testing.T) {
 		}
 	}
 	equal(t, as("admin:one", "GET /a/secret/k?_raw", "", 200), "hidden")
+}
+
+func TestEventStreamsFollowTheAccessRules(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	send := func(user, password, method, path string, status int) *http.Response {
+		t.Helper()
+		request := must.Get(http.NewRequestWithContext(t.Context(), method, s.URL+path, nil))
+		request.SetBasicAuth(user, password)
+		request.Header.Set("Accept", "text/event-stream")
+		response := must.Get((&http.Client{Timeout: 2 * testkit.Patience}).Do(request))
+		t.Cleanup(func() { _ = response.Body.Close() })
+		if response.StatusCode != status {
+			t.Fatalf("%s %s as %s: %s, want %d", method, path, user, response.Status, status)
+		}
+		return response
+	}
+	send("guest", "wrong", "GET", "/a/**", 401)
+	send("guest", "two", "GET", "/a/unheard/k", 403)
+	guest, prying, admin := send("guest", "two", "GET", "/a/**", 200), send("guest", "two", "GET", "/a/secret/*", 200), send("admin", "one", "GET", "/a/**", 200)
+	for _, path := range []string{"/a/secret/k", "/a/secret/k?_acks=0", "/a/secret/*", "/a/open"} {
+		send("admin", "one", "PUT", path, 200)
+		send("admin", "one", "DELETE", path, 200)
+	}
+	s.Stop()
+	heard := func(stream *http.Response) (secret, open int) {
+		text := string(must.Get(io.ReadAll(stream.Body)))
+		return strings.Count(text, `"a/secret/`), strings.Count(text, `"a/open"`)
+	}
+	for stream, want := range map[*http.Response][2]int{guest: {0, 2}, prying: {0, 0}, admin: {6, 2}} {
+		if secret, open := heard(stream); [2]int{secret, open} != want {
+			t.Errorf("%s had %d secret and %d open events, want %v", stream.Request.URL, secret, open, want)
+		}
+	}
 }
 
 func TestBackupNeedsEveryKey(t *testing.T) {
