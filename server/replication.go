@@ -23,7 +23,7 @@ import (
 // replicate lists a storage for quorums and, if it has replicas and all its
 // own data, aligns it.
 func (s *Server) replicate(r *running) error {
-	if r.settings.Replication == nil || r.Withheld() != nil {
+	if r.settings.Replication == nil || r.Withheld() != nil && !errors.Is(r.Withheld(), errRestoring) {
 		listing, err := replica.Announce(s.session, r.Storage)
 		if err == nil {
 			r.services = append(r.services, listing)
@@ -35,6 +35,7 @@ func (s *Server) replicate(r *running) error {
 		return err
 	}
 	r.services = append(r.services, r.replica)
+	go s.tend(r)
 	go func() {
 		for _, event := range []<-chan struct{}{s.ready, r.replica.Forgotten()} {
 			select {
@@ -101,7 +102,9 @@ func (s *Server) runCommand(q *netcore.Query) error {
 		return fault.Invalid.Errorf("the command is malformed: %w", err)
 	}
 	all := s.running()
-	at := slices.IndexFunc(all, func(r *running) bool { return r.settings.Name == command.Storage && r.replica != nil })
+	at := slices.IndexFunc(all, func(r *running) bool {
+		return r.settings.Name == command.Storage && (r.replica != nil || command.Check)
+	})
 	if at < 0 {
 		return fault.Invalid.Errorf("node %v has no replicated storage %q", s.node.ID(), command.Storage)
 	}
@@ -120,11 +123,15 @@ func (s *Server) runCommand(q *netcore.Query) error {
 		}
 		return reply([]byte(strconv.Itoa(n)))
 	}
-	return r.Verify(q.Context(), command.Repair, func(report replica.Report) error {
+	emit := func(report replica.Report) error {
 		payload, err := json.Marshal(report)
 		if err != nil {
 			return err
 		}
 		return reply(payload)
-	})
+	}
+	if command.Check {
+		return s.check(q.Context(), all[at], command.Repair, emit)
+	}
+	return r.Verify(q.Context(), command.Repair, emit)
 }

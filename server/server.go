@@ -54,6 +54,11 @@ type Server struct {
 	web     *web // nil without HTTP
 	ready   chan struct{}
 	opened  bool // whether New succeeded
+	// stopping ends when the server begins to close.
+	stopping context.Context
+	stop     context.CancelCauseFunc
+	// rebuilt holds the names of the storages that tend has rebuilt.
+	rebuilt sync.Map
 
 	// config and storages are replaced, never changed, and only under changing.
 	changing sync.Mutex
@@ -67,6 +72,7 @@ type Server struct {
 // create. The server takes no traffic until Run, which also closes it.
 func New(cfg config.Config) (*Server, error) {
 	s := &Server{log: cmp.Or(cfg.Node.Logger, slog.Default()), started: time.Now(), ready: make(chan struct{})}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.metrics = status.NewMetrics(s.Status)
 	s.config.Store(&cfg)
 	s.storages.Store(new([]*running))
@@ -203,6 +209,7 @@ func (s *Server) drain() {
 // close releases whatever is open. The storages go before the node, so that
 // their last acknowledgements and error replies still reach the askers.
 func (s *Server) close() error {
+	s.stop(errStopping)
 	s.changing.Lock()
 	s.closed = true
 	s.changing.Unlock()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/replica"
@@ -24,9 +25,10 @@ type running struct {
 	created []string
 	// services are closed before the storage, the last first.
 	services []io.Closer
-	replica  *replica.Replica // nil without replication
-	spool    *spool.Store     // nil unless the volume has one
-	takeover *takeover        // nil unless it started before its place was read
+	replica  *replica.Replica  // nil without replication
+	scrubber backends.Scrubber // its store
+	spool    *spool.Store      // nil unless the volume has one
+	takeover *takeover         // nil unless it started before its place was read
 }
 
 func (s *Server) running() []*running { return *s.storages.Load() }
@@ -41,8 +43,16 @@ func (s *Server) Storages() []*storage.Storage {
 }
 
 func (s *Server) start(settings config.Storage) (*running, error) {
+	if err := finishSwap(settings.Volume.Dir); err != nil {
+		return nil, fmt.Errorf("storage %s: %w", settings.Name, err)
+	}
 	r := &running{settings: settings, created: missingFolders(settings.Volume.Dir)}
 	err := s.openStorage(context.Background(), r)
+	if errors.Is(err, backends.ErrCorrupt) {
+		if err = s.salvageAtStart(&settings, err); err == nil {
+			err = s.openStorage(context.Background(), r)
+		}
+	}
 	early := spool.Unreachable(err) && openers[settings.Volume.Backend].early != nil
 	if early {
 		err = s.startEarly(r, err)
@@ -73,6 +83,7 @@ func (s *Server) openStorage(ctx context.Context, r *running) error {
 	store, err := openers[settings.Volume.Backend].open(ctx, &settings, s.log.With("storage", settings.Name))
 	if err == nil {
 		r.spool, _ = store.(*spool.Store)
+		r.scrubber, _ = store.(backends.Scrubber)
 		r.Storage, err = storage.Open(settings.Config, store, s.clock, s.log)
 	}
 	return err
@@ -85,6 +96,9 @@ func (s *Server) attach(r *running) error {
 		return err
 	}
 	r.services = append(r.services, host)
+	if err := r.withholdUntilRestored(); err != nil {
+		return err
+	}
 	if err := r.Attach(s.session); err != nil {
 		return err
 	}
@@ -209,7 +223,7 @@ func (s *Server) Reconfigure(path []string, text []byte) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if s.closed {
-		return errors.New("the server is stopping")
+		return errStopping
 	}
 	old := s.config.Load()
 	edited, err := old.Edit(path, text)

@@ -6,11 +6,13 @@
 package bbolt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/bits"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -34,24 +36,38 @@ func Open(dir string) (backends.Store, error) {
 	if err := folder.Claim(vfs.Default, dir, volumeName); err != nil {
 		return nil, err
 	}
-	db, err := bbolt.Open(filepath.Join(dir, "data.db"), 0o600, &bbolt.Options{
+	f := &file{space: folder.Space{Files: vfs.Default, Dir: dir}}
+	f.damaged, f.alarm = context.WithCancelCause(context.Background())
+	err := f.open(dir)
+	switch {
+	case err == nil:
+		return ordered.New(f), nil
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, fmt.Errorf("%s is locked, probably by another varve or storage", dir)
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
+		err = fmt.Errorf("%w: %w", backends.ErrCorrupt, err)
+	}
+	if f.db != nil {
+		err = errors.Join(err, f.db.Close())
+	}
+	return nil, fmt.Errorf("open %s: %w", dir, err)
+}
+
+func (f *file) open(dir string) (err error) {
+	defer f.survive(&err, debug.SetPanicOnFault(true))
+	f.db, err = bbolt.Open(filepath.Join(dir, "data.db"), 0o600, &bbolt.Options{
 		Timeout:         time.Millisecond,
 		InitialMmapSize: mapSize(),
 		FreelistType:    bbolt.FreelistMapType,
 	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is locked, probably by another varve or storage", dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w", dir, err)
+	if err != nil {
+		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
+	err = f.db.Update(func(tx *bbolt.Tx) error {
 		_, err := tx.CreateBucketIfNotExists(bucketName)
 		return err
 	})
-	if err := errors.Join(err, folder.Sync(vfs.Default, dir)); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
-	}
-	return ordered.New(&file{db: db, space: folder.Space{Files: vfs.Default, Dir: dir}}), nil
+	return errors.Join(err, folder.Sync(vfs.Default, dir))
 }
 
 // mapSize is the address space that is reserved for the file. Growing the map
@@ -66,13 +82,29 @@ func mapSize() int {
 
 // file is an ordered.Map.
 type file struct {
-	db    *bbolt.DB
-	space folder.Space
+	db      *bbolt.DB
+	space   folder.Space
+	damaged context.Context
+	alarm   func(cause error)
+}
+
+func (f *file) Damaged() context.Context { return f.damaged }
+
+// survive turns into an error the panic with which bbolt meets a damaged page,
+// and the fault of a damaged offset that leads out of the mapped file. Defer it
+// with the result of debug.SetPanicOnFault(true).
+func (f *file) survive(err *error, panicOnFault bool) {
+	debug.SetPanicOnFault(panicOnFault)
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%w: %v", backends.ErrCorrupt, cause)
+		f.alarm(*err)
+	}
 }
 
 func (f *file) Get(dst, key []byte) ([]byte, error) {
-	err := f.db.View(func(tx *bbolt.Tx) error {
-		it := iterator{cursor: tx.Bucket(bucketName).Cursor(), space: key[0]}
+	err := f.db.View(func(tx *bbolt.Tx) (err error) {
+		defer f.survive(&err, debug.SetPanicOnFault(true))
+		it := iterator{file: f, cursor: tx.Bucket(bucketName).Cursor(), space: key[0]}
 		dst = append(dst, it.Find(key).Value...)
 		return it.err
 	})
@@ -81,12 +113,12 @@ func (f *file) Get(dst, key []byte) ([]byte, error) {
 
 func (f *file) Snapshot() (ordered.Snapshot, error) {
 	tx, err := f.db.Begin(false)
-	return snapshot{tx}, err
+	return snapshot{f, tx}, err
 }
 
 func (f *file) Begin() (ordered.Batch, error) {
 	tx, err := f.db.Begin(true)
-	return &batch{snapshot: snapshot{tx}}, err
+	return &batch{snapshot: snapshot{f, tx}}, err
 }
 
 func (f *file) Admit(e *backends.Event) error {
@@ -99,10 +131,14 @@ func (f *file) Admit(e *backends.Event) error {
 func (f *file) Sync() error  { return nil }
 func (f *file) Close() error { return f.db.Close() }
 
-type snapshot struct{ tx *bbolt.Tx }
+type snapshot struct {
+	file *file
+	tx   *bbolt.Tx
+}
 
-func (s snapshot) Iterator() (ordered.Iterator, error) {
-	return &iterator{cursor: s.tx.Bucket(bucketName).Cursor()}, nil
+func (s snapshot) Iterator() (_ ordered.Iterator, err error) {
+	defer s.file.survive(&err, debug.SetPanicOnFault(true))
+	return &iterator{file: s.file, cursor: s.tx.Bucket(bucketName).Cursor()}, nil
 }
 
 func (s snapshot) Close() error {
@@ -124,7 +160,7 @@ func (b *batch) Set(key, value, tail []byte) {
 }
 
 func (b *batch) Commit() (err error) {
-	defer survive(&err)
+	defer b.file.survive(&err, debug.SetPanicOnFault(true))
 	bucket := b.tx.Bucket(bucketName)
 	b.Sort() // bbolt inserts in key order far faster
 	for _, w := range b.Writes {

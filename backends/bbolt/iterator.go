@@ -5,10 +5,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"runtime/debug"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/ordered"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -23,14 +25,8 @@ func seal(key, value, tail []byte) (sum [crc32.Size]byte) {
 	return sum
 }
 
-// survive turns the panic with which bbolt meets a damaged page into an error.
-func survive(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%w: %v", backends.ErrCorrupt, cause)
-	}
-}
-
 type iterator struct {
+	file   *file
 	cursor *bbolt.Cursor
 	space  byte // the first byte of the keys that are wanted; zero for any
 	err    error
@@ -39,20 +35,28 @@ type iterator struct {
 // move makes one move of the cursor and checks the entry that it reaches.
 func (i *iterator) move(step func() (key, sealed []byte)) backends.Entry {
 	i.err = nil
-	defer survive(&i.err)
+	defer i.file.survive(&i.err, debug.SetPanicOnFault(true))
 	key, sealed := step()
 	if key == nil {
 		return backends.Entry{}
 	}
-	if i.space != 0 && key[0] != i.space {
-		return backends.Entry{} // damage there must not fail this read
+	end, foreign := len(sealed)-crc32.Size, i.space != 0 && key[0] != i.space
+	switch whole := intact(key, sealed); {
+	case whole && foreign:
+	case whole:
+		return backends.Entry{Key: key, Value: sealed[:end:end]}
+	case foreign && ordered.IsSpace(key[0]) && len(key) <= bbolt.MaxKeySize && !intact(append([]byte{i.space}, key[1:]...), sealed):
+		// Damage in another space must not fail this read.
+	default:
+		i.err = fmt.Errorf("%w: entry %.200q fails its checksum", backends.ErrCorrupt, key)
+		i.file.alarm(i.err)
 	}
+	return backends.Entry{}
+}
+
+func intact(key, sealed []byte) bool {
 	end := len(sealed) - crc32.Size
-	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != checksum(key, sealed[:end]) {
-		i.err = fmt.Errorf("%w: entry %q fails its checksum", backends.ErrCorrupt, key)
-		return backends.Entry{}
-	}
-	return backends.Entry{Key: key, Value: sealed[:end:end]}
+	return end >= 0 && binary.BigEndian.Uint32(sealed[end:]) == checksum(key, sealed[:end])
 }
 
 func (i *iterator) SeekGE(key []byte) backends.Entry {
@@ -63,8 +67,7 @@ func (i *iterator) SeekGE(key []byte) backends.Entry {
 	if i.checkBefore(key); i.err != nil {
 		return backends.Entry{}
 	}
-	i.cursor.Seek(key)
-	return entry
+	return i.move(func() ([]byte, []byte) { return i.cursor.Seek(key) })
 }
 
 // checkBefore follows a seek that has missed its key. A search ends

@@ -5,9 +5,11 @@
 package pebble
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -45,17 +47,19 @@ func Open(dir string, opts Options) (backends.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is locked, probably by another varve or storage: %w", dir, err)
 	}
-	db, err := pebble.Open(dir, tuning(dir, opts, lock))
+	damaged, alarm := context.WithCancelCause(context.Background())
+	db, err := pebble.Open(dir, tuning(dir, opts, lock, damaged, alarm))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
 	}
-	return ordered.New(&lsm{db: db, lock: lock, settler: settler{db: db, stop: make(chan struct{})}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
+	return ordered.New(&lsm{db: db, damaged: damaged, lock: lock, settler: settler{db: db, stop: make(chan struct{})}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
 }
 
 // classify gives Pebble's errors the contract's names.
 func classify(err error) error {
 	if err != nil && pebble.IsCorruptionError(err) {
-		return fmt.Errorf("%w: %w", backends.ErrCorrupt, err)
+		cause, _, _ := strings.Cut(err.Error(), "\n") // the rest is a placeholder for details
+		return fmt.Errorf("%w: %s", backends.ErrCorrupt, cause)
 	}
 	return err
 }
@@ -64,6 +68,7 @@ func classify(err error) error {
 type lsm struct {
 	db      *pebble.DB
 	lock    *pebble.Lock
+	damaged context.Context
 	space   folder.Space
 	settler settler
 	pacer   pacer
@@ -84,6 +89,8 @@ func (m *lsm) Snapshot() (ordered.Snapshot, error) { return snapshot{m.db.NewSna
 func (m *lsm) Begin() (ordered.Batch, error) {
 	return &batch{m: m, writes: m.db.NewBatch(pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))}, nil
 }
+
+func (m *lsm) Damaged() context.Context { return m.damaged }
 
 func (m *lsm) Sync() error { return m.db.LogData(nil, pebble.Sync) }
 

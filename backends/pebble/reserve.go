@@ -1,6 +1,7 @@
 package pebble
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -18,12 +19,15 @@ const (
 	reserveCheckBytes = 4 << 20
 	// retryPause keeps Pebble, which retries at once, from spinning.
 	retryPause = 250 * time.Millisecond
+	// damagedPause does the same for a compaction that keeps meeting damage.
+	damagedPause = time.Second
 )
 
 // reservingFS fails compactions before the disk is quite full.
 type reservingFS struct {
 	vfs.FS
-	dir string
+	dir     string
+	damaged context.Context
 }
 
 func (f reservingFS) Unwrap() vfs.FS { return f.FS }
@@ -42,6 +46,9 @@ func (f reservingFS) wrap(file vfs.File, category vfs.DiskWriteCategory) vfs.Fil
 	switch {
 	case file == nil:
 	case category == "pebble-compaction" || category == "pebble-blob-file-rewrite":
+		if f.damaged.Err() != nil {
+			time.Sleep(damagedPause)
+		}
 		return &reservingFile{File: file, fs: f}
 	case category == "pebble-wal":
 		return logFile{file}

@@ -1,6 +1,7 @@
 package pebble
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -19,10 +20,10 @@ const (
 	retainedBatchBytes = 8 << 20
 )
 
-func tuning(dir string, opts Options, lock *pebble.Lock) *pebble.Options {
+func tuning(dir string, opts Options, lock *pebble.Lock, damaged context.Context, alarm func(cause error)) *pebble.Options {
 	log := opts.Logger
 	o := &pebble.Options{
-		FS:                          reservingFS{opts.Files, dir},
+		FS:                          reservingFS{opts.Files, dir, damaged},
 		Lock:                        lock,
 		Logger:                      logger{log},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
@@ -38,6 +39,7 @@ func tuning(dir string, opts Options, lock *pebble.Lock) *pebble.Options {
 			// fails, and everything else can still be served.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				log.Error("a stored file is damaged", "file", info.Path, "error", info.Details.Error())
+				alarm(classify(info.Details))
 			},
 			WriteStallBegin: func(info pebble.WriteStallBeginInfo) { log.Info("writes wait for the disk", "cause", info.Reason) },
 			BackgroundError: func(err error) { log.Error("pebble failed in the background", "error", err.Error()) },

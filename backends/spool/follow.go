@@ -127,14 +127,18 @@ func (s *Store) mergeFormer(ctx context.Context, merge Merge) error {
 		dir, trash := s.path(entry.Name()), s.path(trashFolder)
 		s.log.Info("merging writes that were spooled before the volume was last read")
 		former, err := pebble.Open(dir, pebble.Options{Logger: s.log})
+		damaged := errors.Is(err, backends.ErrCorrupt)
+		if err == nil {
+			err = (&Store{local: former}).read(func(r backends.Reader) error { return s.replay(ctx, r, merge) })
+			damaged = err != nil && former.(backends.Scrubber).Damaged().Err() != nil && errors.Is(err, backends.ErrCorrupt)
+			err = errors.Join(err, former.Close())
+		}
+		if damaged {
+			err = s.keepDamaged(dir, err)
+		} else if err == nil {
+			err = errors.Join(os.RemoveAll(trash), os.Rename(dir, trash), os.RemoveAll(trash))
+		}
 		if err != nil {
-			return err
-		}
-		err = (&Store{local: former}).read(func(r backends.Reader) error { return s.replay(ctx, r, merge) })
-		if err := errors.Join(err, former.Close()); err != nil {
-			return err
-		}
-		if err := errors.Join(os.RemoveAll(trash), os.Rename(dir, trash), os.RemoveAll(trash)); err != nil {
 			return err
 		}
 	}
@@ -160,8 +164,10 @@ func (s *Store) replay(ctx context.Context, r backends.Reader, merge Merge) erro
 				return outside == nil
 			})
 		}
-		if err = cmp.Or(err, outside); err != nil {
-			return err
+		if outside != nil {
+			return outside
+		} else if err != nil {
+			return cmp.Or(merge(ctx, events), err)
 		}
 		if size += len(entry.Value); size >= replayBytes {
 			if err := merge(ctx, events); err != nil {

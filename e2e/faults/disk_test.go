@@ -1,14 +1,11 @@
 package faults
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/backends"
@@ -87,50 +84,5 @@ func TestMaxSizeBoundsAnArchive(t *testing.T) {
 	}
 	if got := values(t, c, "k/7?_agg=count;_time=[..now(-150s)]"); len(got) > 0 {
 		t.Errorf("the oldest history is left: %v", got)
-	}
-}
-
-func TestDamageIsNamedAndNeverServed(t *testing.T) {
-	for _, volume := range []string{"pebble", "bbolt"} {
-		t.Run(volume, func(t *testing.T) {
-			s := testkit.Serve(t, "--store", "k/**", "--volume", volume)
-			session, c := dial(t, s)
-			written := map[string][]byte{}
-			for i := range 100 {
-				key := fmt.Sprintf("k/%02d", i)
-				written[key] = noise(1000)
-				must.Get(c.Put(t.Context(), key, written[key], 1))
-			}
-			must.Pass(t, session.Close())
-			s.Restart() // which moves Pebble's log into a table
-			s.Stop()
-			for _, path := range must.Get(filepath.Glob(filepath.Join(s.Data, "storages", "*", "*"))) {
-				file := must.Get(os.ReadFile(path))
-				must.Pass(t, os.WriteFile(path, bytes.ReplaceAll(file, written["k/50"][500:516], make([]byte, 16)), 0o600))
-			}
-			s.Start()
-			session, c = dial(t, s)
-			defer session.Close()
-			var damaged []string
-			for key, want := range written {
-				replies := 0
-				for reply, err := range c.Get(t.Context(), key) {
-					if replies++; err != nil && strings.Contains(err.Error(), "damaged") {
-						damaged = append(damaged, key)
-					} else if err != nil || !bytes.Equal(reply.Payload, want) {
-						t.Errorf("%s gave other bytes, or %v", key, err)
-					}
-				}
-				if replies != 1 {
-					t.Errorf("%s got %d replies", key, replies)
-				}
-			}
-			if len(damaged) == 0 || len(damaged) > 10 {
-				t.Errorf("the damaged keys are %v", damaged)
-			}
-			if result := s.CLI("get", "k/**"); result.Code != 1 || !strings.Contains(result.Stderr, "damaged") {
-				t.Errorf("a scan exits with %d: %s", result.Code, result.Stderr)
-			}
-		})
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/varve-io/varve/server/status"
 )
 
+var redialAtOnce = testkit.Config{"connect/retry": testkit.Config{"period_init_ms": 20, "period_max_ms": 20}}
+
 // dial opens a session that the caller closes.
 func dial(t *testing.T, s *testkit.Server) (*netcore.Session, *client.Client) {
 	t.Helper()

@@ -138,8 +138,7 @@ func killRepeatedly(t *testing.T, volume durableVolume, kills int) {
 	})
 	other := testkit.StartVarve(t, storage)
 	v := &victim{t: t, link: testkit.StartRelay(t, other.Address), rng: rand.New(rand.NewPCG(7, 8))}
-	v.Server = testkit.NewVarve(t, storage, volume.config, testkit.Connect(v.link.Endpoint),
-		testkit.Config{"connect/retry": testkit.Config{"period_init_ms": 20, "period_max_ms": 20}})
+	v.Server = testkit.NewVarve(t, storage, volume.config, testkit.Connect(v.link.Endpoint), redialAtOnce)
 	otherSession, otherClient := dial(t, other)
 	defer otherSession.Close()
 	writers := newWriters(4)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
@@ -101,4 +102,13 @@ func TestAHugeValueComesBack(t *testing.T) {
 			t.Errorf("%s gave other bytes", selector)
 		}
 	}
+}
+
+func TestABackupThatMakesProgressDoesNotTimeOut(t *testing.T) {
+	t.Parallel()
+	s := testkit.Serve(t, "--store", "k/**")
+	fill(t, s, 80_000)
+	slow := testkit.StartRelay(t, s.Address)
+	slow.Throttle(2_000_000)
+	expectExit(t, s.CLI("backup", filepath.Join(t.TempDir(), "backup"), "-e", slow.Endpoint, "--timeout", "3s"), 0, "100 events")
 }

@@ -79,7 +79,7 @@ func (a *app) fetchBackup(ctx context.Context, c *connection, file io.Writer) (*
 	fetched := make(chan error, 1)
 	go func() {
 		err := errors.New("the node gave no backup: it is not a varve, or its access rules forbid one; from a zenohd, use \"varve export\"")
-		for reply, failure := range c.client().Get(ctx, backup.KeyPrefix+c.attachedID(), netcore.WithConsolidation(netcore.ConsolidateNone)) {
+		for reply, failure := range c.client().Get(ctx, backup.KeyPrefix+c.attachedID(), netcore.WithConsolidation(netcore.ConsolidateNone), netcore.WithIdleTimeout(c.timeout)) {
 			if err = failure; err == nil {
 				_, err = io.MultiWriter(file, feed).Write(reply.Payload)
 			}

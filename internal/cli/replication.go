@@ -21,66 +21,6 @@ import (
 	"github.com/varve-io/varve/server/status"
 )
 
-func (a *app) verifyCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "verify",
-		Short: "Compare every value across the replicas of each storage",
-		Example: `  varve verify
-  varve verify --repair`,
-	}
-	repair := command.Flags().Bool("repair", false, "give every replica the version that most hold")
-	return asClient(command, func(ctx context.Context, c *connection, _ []string) error {
-		groups, err := c.replicaGroups(ctx, func(*status.Storage) bool { return true })
-		if err == nil && len(groups) == 0 {
-			return errors.New("no replicated storage can be reached")
-		}
-		for _, g := range groups {
-			err = errors.Join(err, a.verify(ctx, c, g, *repair))
-		}
-		return err
-	})
-}
-
-func (a *app) verify(ctx context.Context, c *connection, g replicaGroup, repair bool) error {
-	var last replica.Report
-	err := c.command(ctx, g.node, replica.Command{Storage: g.Name, Repair: repair}, func(payload []byte) error {
-		last = replica.Report{}
-		err := json.Unmarshal(payload, &last)
-		if f := last.Finding; f != nil {
-			row(a.stdout, fmt.Sprintf("%s at %v: %s", f.Key, f.Timestamp, describeFinding(f)))
-		}
-		return err
-	})
-	if err == nil && !last.Done {
-		err = errors.New("the comparison was cut short")
-	}
-	if err != nil {
-		return fmt.Errorf("verify %s: %w", g.KeyExpr, err)
-	}
-	row(a.stdout, fmt.Sprintf("%s: %d events on %d replicas, %d different, %d repaired", g.KeyExpr, last.Compared, last.Replicas, last.Findings, last.Repaired))
-	if len(last.Skipped) > 0 {
-		row(a.stdout, fmt.Sprintf("%s: not compared: %s", g.KeyExpr, strings.Join(last.Skipped, ", ")))
-	}
-	if last.Findings > last.Repaired {
-		return fmt.Errorf("the replicas of %s differ; --repair keeps the version of the nodes named first", g.KeyExpr)
-	}
-	return nil
-}
-
-func describeFinding(f *replica.Finding) string {
-	text := fmt.Sprintf("held by %v", f.Agree)
-	if len(f.Differ) > 0 {
-		text += fmt.Sprintf(", different on %v", f.Differ)
-	}
-	if len(f.Lack) > 0 {
-		text += fmt.Sprintf(", missing on %v", f.Lack)
-	}
-	if f.History {
-		text += " (history)"
-	}
-	return text
-}
-
 func (a *app) forgetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "forget REPLICA",
@@ -111,15 +51,14 @@ tombstones. If it does return, it sets its data aside and rejoins empty.`,
 	})
 }
 
-// replicaGroup is the replica that is asked on behalf of its group.
-type replicaGroup struct {
+// hostedStorage is a storage, and the node to ask about it.
+type hostedStorage struct {
 	node hlc.ID
 	*status.Storage
 }
 
-// replicaGroups picks one suitable replica of each group, on the attached node
-// where there is one.
-func (c *connection) replicaGroups(ctx context.Context, suits func(*status.Storage) bool) (groups []replicaGroup, err error) {
+// storages lists those of every node in reach.
+func (c *connection) storages(ctx context.Context) (all []hostedStorage, err error) {
 	reports, err := c.reports(ctx, true)
 	for _, report := range reports {
 		var node status.Node
@@ -127,19 +66,28 @@ func (c *connection) replicaGroups(ctx context.Context, suits func(*status.Stora
 			return nil, fmt.Errorf("read a node's status: %w", err)
 		}
 		for i := range node.Storages {
-			s := &node.Storages[i]
-			if s.Replication == nil || s.Replication.Standing == membership.Stale || !suits(s) {
-				continue
-			}
-			at := slices.IndexFunc(groups, func(g replicaGroup) bool { return g.Replication.Fingerprint == s.Replication.Fingerprint })
-			if at < 0 {
-				groups = append(groups, replicaGroup{node.ID, s})
-			} else if node.ID.String() == c.attachedID() {
-				groups[at] = replicaGroup{node.ID, s}
-			}
+			all = append(all, hostedStorage{node.ID, &node.Storages[i]})
 		}
 	}
-	slices.SortFunc(groups, func(a, b replicaGroup) int { return strings.Compare(a.KeyExpr, b.KeyExpr) })
+	return all, err
+}
+
+// replicaGroups picks one suitable replica of each group, on the attached node
+// where there is one.
+func (c *connection) replicaGroups(ctx context.Context, suits func(*status.Storage) bool) (groups []hostedStorage, err error) {
+	all, err := c.storages(ctx)
+	for _, s := range all {
+		if s.Replication == nil || s.Replication.Standing == membership.Stale || !suits(s.Storage) {
+			continue
+		}
+		at := slices.IndexFunc(groups, func(g hostedStorage) bool { return g.Replication.Fingerprint == s.Replication.Fingerprint })
+		if at < 0 {
+			groups = append(groups, s)
+		} else if s.node.String() == c.attachedID() {
+			groups[at] = s
+		}
+	}
+	slices.SortFunc(groups, func(a, b hostedStorage) int { return strings.Compare(a.KeyExpr, b.KeyExpr) })
 	return groups, err
 }
 
@@ -149,7 +97,8 @@ func (c *connection) command(ctx context.Context, node hlc.ID, command replica.C
 		return err
 	}
 	answered := false
-	for reply, err := range c.Get(ctx, replica.CommandPrefix+node.String(), netcore.WithPayload(payload), netcore.WithConsolidation(netcore.ConsolidateNone)) {
+	for reply, err := range c.Get(ctx, replica.CommandPrefix+node.String(), netcore.WithPayload(payload),
+		netcore.WithIdleTimeout(c.timeout), netcore.WithConsolidation(netcore.ConsolidateNone)) {
 		if answered = true; err == nil {
 			err = each(reply.Payload)
 		}

@@ -19,7 +19,7 @@ import (
 
 func (a *app) serveCommand() *cobra.Command {
 	var flags config.Flags
-	logFormat, logLevel, cpuProfile := "text", "", ""
+	logFormat, logLevel, cpuProfile, salvage := "text", "", "", false
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a router with storages",
@@ -43,6 +43,7 @@ other flags change it.`,
 			if err != nil {
 				return err
 			}
+			cfg.Salvage = salvage
 			if cfg.Node.Logger, err = logging.New(a.stderr, logFormat, level); err != nil {
 				return err
 			}
@@ -66,6 +67,7 @@ other flags change it.`,
 	}
 	command.Flags().StringVarP(&flags.File, "config", "c", "", "zenohd configuration `FILE`: JSON5, JSON or YAML")
 	addServerFlags(command, &flags)
+	command.Flags().BoolVar(&salvage, "salvage", false, "keep what can be read of a store that is too damaged to open")
 	choiceFlag(command, &logFormat, "log-format", "how to write the log", "text", "json")
 	command.Flags().StringVar(&logLevel, "log-level", "", "`LEVEL`: debug, info, warn or error (default $RUST_LOG, else info)")
 	command.Flags().StringVar(&cpuProfile, "cpu-profile", "", "write a CPU profile of the whole run to `FILE`, for go tool pprof")

@@ -22,6 +22,8 @@ import (
 type Config struct {
 	// DataDir holds the node's id and clock, and by default its storages.
 	DataDir string
+	// Salvage rebuilds a store that is too damaged to open, even with no replica.
+	Salvage bool
 	// Node configures routing. The server adds the clock, and the id if it is
 	// zero. Its Logger is the whole server's.
 	Node netcore.Config

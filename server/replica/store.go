@@ -42,6 +42,9 @@ func (s *store) Snapshot() (alignment.Snapshot, error) {
 	if err != nil {
 		return nil, errors.Join(err, data.Close())
 	}
+	if _, detached := data.View.(backends.Detached); detached {
+		data.View = readable{data.View}
+	}
 	return &snapshot{data: data, store: s, horizons: horizons, epoch: epoch}, nil
 }
 

@@ -22,13 +22,17 @@ const (
 	verifyTimeout = time.Minute
 	// farFuture is how far ahead an event must be dated to be no live write.
 	farFuture = time.Minute
-	// progressPeriod is how often a verification shows that it is alive.
-	progressPeriod = 500 * time.Millisecond
+	// ProgressPeriod is how often a verification shows that it is alive.
+	ProgressPeriod = 500 * time.Millisecond
 )
 
 // Report is one line of a verification: a finding, or the totals so far.
 type Report struct {
 	Finding *Finding `json:"finding,omitempty"`
+	// Damage names something that a check could not read. Rebuilt says that the
+	// store has since been replaced by a copy without it.
+	Damage  string `json:"damage,omitempty"`
+	Rebuilt bool   `json:"rebuilt,omitempty"`
 	// Replicas counts those compared, and Skipped names the rest with the reason.
 	Replicas int      `json:"replicas"`
 	Skipped  []string `json:"skipped,omitempty"`
@@ -58,6 +62,7 @@ type verifier struct {
 	report   Report
 	reported time.Time
 	started  hlc.Time
+	settled  time.Time // when the writes from before the start have arrived
 }
 
 // Verify compares every event, value included, with the varve replicas in
@@ -74,11 +79,7 @@ func (r *Replica) Verify(ctx context.Context, repair bool, emit func(Report) err
 	defer context.AfterFunc(r.ctx, cancel)()
 
 	v := verifier{Replica: r, ctx: ctx, repair: repair, emit: emit, started: r.session.Node().Clock().Now().Time}
-	select { // for the writes that are on their way
-	case <-time.After(min(r.storage.Config().Replication.PropagationDelay, progressPeriod)):
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	v.settled = time.Now().Add(min(r.storage.Config().Replication.PropagationDelay, ProgressPeriod))
 	peers := []alignment.PeerStatus{{Replica: r.store.ledger.ReplicaID(), Node: r.session.ID(), History: r.storage.Config().History}}
 	for _, p := range r.Status().Peers {
 		switch {
@@ -141,6 +142,11 @@ func (v *verifier) auditRange(span alignment.Range, replicas []hlc.ID, peers []a
 
 // examine reads a suspect again, since it may have been a write in flight.
 func (v *verifier) examine(suspect *alignment.Suspect, peers []alignment.PeerStatus) (err error) {
+	select {
+	case <-time.After(time.Until(v.settled)):
+	case <-v.ctx.Done():
+		return v.ctx.Err()
+	}
 	bodies := make([][]byte, len(peers))
 	for i, p := range peers {
 		if bodies[i], err = v.engine.Fetch(v.ask, p.Replica, suspect); err != nil {
@@ -200,7 +206,7 @@ func bestVersion(bodies [][]byte) (best []byte) {
 }
 
 func (v *verifier) ask(key string, query alignment.Message) (reply alignment.Message, err error) {
-	if time.Since(v.reported) > progressPeriod {
+	if time.Since(v.reported) > ProgressPeriod {
 		v.reported = time.Now()
 		if err := v.emit(v.report); err != nil {
 			return reply, err

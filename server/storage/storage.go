@@ -52,6 +52,14 @@ type Config struct {
 	Replication *alignment.Settings
 }
 
+// LedgerSettings returns the part that says what is kept.
+func (c *Config) LedgerSettings() ledger.Settings {
+	return ledger.Settings{
+		KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, PurgeOnDelete: c.PurgeOnDelete,
+		MaxAge: c.MaxAge, MaxSize: c.MaxSize, TTL: c.TTL, Replication: c.Replication,
+	}
+}
+
 // Storage serves one key expression from one store.
 type Storage struct {
 	config Config
@@ -80,12 +88,7 @@ type Storage struct {
 // Open starts a storage on store. From then on the storage owns the store, and
 // closes it even if Open fails.
 func Open(config Config, store backends.Store, clock *hlc.Clock, log *slog.Logger) (*Storage, error) {
-	l, err := ledger.Open(store, ledger.Settings{
-		KeyExpr: config.KeyExpr, StripPrefix: config.StripPrefix,
-		History: config.History, PurgeOnDelete: config.PurgeOnDelete,
-		MaxAge: config.MaxAge, MaxSize: config.MaxSize, TTL: config.TTL,
-		Replication: config.Replication,
-	})
+	l, err := ledger.Open(store, config.LedgerSettings())
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}

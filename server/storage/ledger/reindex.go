@@ -90,10 +90,14 @@ func (l *Ledger) checkSettings(s *Snapshot, was stored) error {
 	}
 	for record := records.Seek(""); record != nil && err == nil; record = records.Next() {
 		if !keyexpr.Intersects(l.settings.KeyExpr, record.Key) {
-			err = fmt.Errorf("the stored key %q lies outside key_expr %q, which would hide it; widen key_expr, or use a new storage", record.Key, l.settings.KeyExpr)
+			err = outside(record.Key, l.settings.KeyExpr)
 		}
 	}
 	return errors.Join(err, records.Close())
+}
+
+func outside(key, keyExpr string) error {
+	return fmt.Errorf("the stored key %q lies outside key_expr %q, which would hide it; widen key_expr, or use a new storage", key, keyExpr)
 }
 
 func (l *Ledger) storeSettings(s stored) error {

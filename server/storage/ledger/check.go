@@ -1,0 +1,102 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/server/storage/merge"
+)
+
+// CheckSums recomputes the Current and History fingerprints from the data, and
+// returns an ErrCorrupt unless they are the stored ones. That finds an entry
+// that has vanished whole, which no checksum of its own can.
+func (s *Snapshot) CheckSums(ctx context.Context) error {
+	horizons, err := s.Horizons()
+	if err != nil {
+		return err
+	}
+	var sums [setCount]Sum
+	add := func(set Set, e *backends.Event) { sums[set].add(Sum{set.Fingerprint(e), 1}) }
+	history, kept := s.Settings().History, backends.Span{From: horizons.History, To: hlc.MaxTime}
+	var marks merge.Wildcards
+	if err := loadMarks(s, &marks); err != nil {
+		return err
+	}
+	for e, err := range s.Wildcards(backends.AllTime, backends.Heads) {
+		if err != nil {
+			return err
+		}
+		if Current.holdsWildcard(e.Kind, e.Timestamp, marks.Newest(e.Key, hlc.MaxTime), horizons.Tombstones) {
+			add(Current, e)
+		}
+		if history && kept.Contains(e.Timestamp.Time) {
+			add(History, e)
+		}
+	}
+	err = s.eachRecord(ctx, func(record *backends.Event) error {
+		if add(Current, record); !history {
+			return nil
+		}
+		for e, err := range s.History(record.Key, kept, backends.OldestFirst, backends.Heads) {
+			if err != nil {
+				return err
+			}
+			add(History, e)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for set, name := range [...]string{Current: "current", History: "history"} {
+		stored, err := s.Sum(Set(set), backends.AllTime)
+		if err != nil {
+			return err
+		}
+		if stored != sums[set] {
+			return fmt.Errorf("%w: the %d %s events that can be found do not match the fingerprint of the %d that were stored",
+				backends.ErrCorrupt, sums[set].Count, name, stored.Count)
+		}
+	}
+	return nil
+}
+
+// CheckValues reads every value, for a volume that keeps them apart from their
+// heads, and passes an ErrCorrupt to damaged for each key that has a damaged one.
+func (s *Snapshot) CheckValues(ctx context.Context, damaged func(error) error) error {
+	return s.eachRecord(ctx, func(record *backends.Event) error {
+		err := drain(s.Scan(record.Key, "", backends.Values))
+		if err == nil && s.Settings().History {
+			err = drain(s.History(record.Key, backends.AllTime, backends.OldestFirst, backends.Values))
+		}
+		if errors.Is(err, backends.ErrCorrupt) {
+			return damaged(fmt.Errorf("a value of %q cannot be read: %w", record.Key, err))
+		}
+		return err
+	})
+}
+
+func drain(events func(func(*backends.Event, error) bool)) error {
+	for _, err := range events {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) eachRecord(ctx context.Context, visit func(head *backends.Event) error) error {
+	records, err := s.Records(backends.Heads)
+	if err != nil {
+		return err
+	}
+	for record := records.Seek(""); record != nil && err == nil; record = records.Next() {
+		if err = context.Cause(ctx); err == nil {
+			err = visit(record)
+		}
+	}
+	return errors.Join(err, records.Close())
+}
