@@ -70,6 +70,31 @@ func TestImportIsCheckedFirstAndSafeToRepeat(t *testing.T) {
 	}
 }
 
+func TestImportKeepsEachUnstampedRowOnce(t *testing.T) {
+	t.Parallel()
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	expectRows := func(key string, want int) {
+		t.Helper()
+		equal(t, succeeds(t, s.CLI("get", key+"?_agg=count", "--format", "raw")), fmt.Sprint(want))
+	}
+	// Several batches, in each of which a/door ends on the value that it has.
+	const n = 3000
+	var rows strings.Builder
+	for i := range n {
+		fmt.Fprintf(&rows, "a/door,open\na/door,shut\na/count,%01000d\n", i)
+	}
+	file := putFile(t, filepath.Join(t.TempDir(), "rows.csv"), "key,value,kind\n"+rows.String()+"a/gone,x\na/gone,,delete\n")
+	for range 2 {
+		succeeds(t, s.CLI("import", file))
+		expectRows("a/door", 2*n)
+		expectRows("a/count", n)
+		expectRows("a/gone", 1)
+	}
+	// Other rows that happen to end as those did are new.
+	succeeds(t, s.CLI("import", putFile(t, file, "key,value\na/door,ajar\na/door,shut\n")))
+	expectRows("a/door", 2*n+2)
+}
+
 func TestRestoreGoesWhereAConfigurationSays(t *testing.T) {
 	t.Parallel()
 	source := testkit.Serve(t, "--store", "a/**", "--volume", "memory")

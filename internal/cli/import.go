@@ -26,7 +26,7 @@ export", or CSV with the columns key, value and optionally timestamp.
 
 A file is checked whole first, so a bad row stops the import before any write.
 Running it again is safe: a row with a timestamp is the same event as before,
-and one without is skipped if its key already has that value.`,
+and a key's rows without one are skipped if they are its newest versions.`,
 		Example: `  varve import shop.jsonl
   varve import readings.csv --timezone Europe/Paris --date-order dmy`,
 	}
@@ -59,7 +59,7 @@ and one without is skipped if its key already has that value.`,
 }
 
 func (a *app) importFile(ctx context.Context, c *connection, name string, options samplefile.Options, acks int) error {
-	input, size := a.stdin, int64(0)
+	input, size, loader := a.stdin, int64(0), newLoader(ctx, c, acks)
 	if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
@@ -69,12 +69,11 @@ func (a *app) importFile(ctx context.Context, c *connection, name string, option
 		input = file
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			size = info.Size()
-			if options, err = a.checkFile(ctx, io.NewSectionReader(file, 0, size), options); err != nil {
+			if options, err = a.checkFile(ctx, io.NewSectionReader(file, 0, size), options, loader); err != nil {
 				return fmt.Errorf("%w\nNothing was imported", err)
 			}
 		}
 	}
-	loader := newLoader(ctx, c, acks)
 	var reader *samplefile.Reader
 	err := a.readWithProgress("importing", input, size, func(r io.Reader) error {
 		reader = samplefile.NewReader(r, options)
@@ -95,9 +94,10 @@ func (a *app) importFile(ctx context.Context, c *connection, name string, option
 }
 
 // checkFile reads every row, and returns the options that the rows settled.
-func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options samplefile.Options) (samplefile.Options, error) {
+func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options samplefile.Options, loader *loader) (samplefile.Options, error) {
 	// The node has the last word; this only spares it a doomed import.
 	horizon := hlc.FromTime(time.Now().Add(time.Hour))
+	unstamped := false
 	err := a.readWithProgress("checking", file, file.Size(), func(r io.Reader) error {
 		reader := samplefile.NewReader(r, options)
 		defer func() { options = reader.Options }()
@@ -106,8 +106,14 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 				return fmt.Errorf("line %d: the time %s is in the future, where it would win over every later write; check --timezone",
 					line, s.Timestamp.Time.UTC().Format(time.RFC3339))
 			}
+			unstamped = unstamped || s.Timestamp.IsZero()
 			return ctx.Err()
 		})
 	})
+	if err == nil && unstamped { // only now is it settled how values are read
+		err = a.readWithProgress("comparing", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {
+			return samplefile.NewReader(r, options).Each(loader.preview)
+		})
+	}
 	return options, err
 }

@@ -21,7 +21,6 @@ const (
 	rowOverhead = 32
 	// batchesInFlight keeps the node merging while the next batch is read.
 	batchesInFlight = 4
-	getsInFlight    = 256
 )
 
 // loader writes the rows of an import in acknowledged batches.
@@ -33,6 +32,9 @@ type loader struct {
 	// ordered lets one batch of rows without timestamps go at a time, since
 	// their order is all that tells which is newest.
 	ordered sync.Mutex
+	repeats *repeats // guarded by ordered
+	// unseen says that repeats has not been shown the input beforehand.
+	unseen bool
 
 	batch               []backends.Event
 	bytes               int
@@ -43,10 +45,17 @@ type loader struct {
 }
 
 func newLoader(ctx context.Context, c *connection, acks int) *loader {
-	l := &loader{c: c, acks: acks}
+	l := &loader{c: c, acks: acks, repeats: newRepeats(), unseen: true}
 	l.inFlight, l.ctx = errgroup.WithContext(ctx)
 	l.inFlight.SetLimit(batchesInFlight)
 	return l
+}
+
+// preview takes a row of an input that can be read twice, before any is added.
+func (l *loader) preview(s *netcore.Sample, _ int) error {
+	l.unseen = false
+	l.repeats.note(new(storage.EventOf(s)))
+	return l.ctx.Err()
 }
 
 func (l *loader) add(s *netcore.Sample, line int) error {
@@ -84,7 +93,12 @@ func (l *loader) send() {
 	l.inFlight.Go(func() (err error) {
 		if unstamped {
 			defer l.ordered.Unlock()
-			batch = l.dropUnchanged(batch)
+			for i := 0; l.unseen && i < len(batch); i++ {
+				l.repeats.note(&batch[i])
+			}
+			rows := len(batch)
+			batch = l.repeats.drop(l.ctx, l.c, batch)
+			l.unchanged += int64(rows - len(batch))
 		}
 		if len(batch) > 0 {
 			if err := l.c.client().WriteBatch(l.ctx, batch, l.acks); err != nil {
@@ -94,44 +108,4 @@ func (l *loader) send() {
 		l.written.Add(int64(len(batch)))
 		return nil
 	})
-}
-
-// dropUnchanged leaves out the unstamped rows of each key that already holds
-// what the last of them says. Written again, they would be new events. A key
-// that cannot be read is written.
-func (l *loader) dropUnchanged(batch []backends.Event) []backends.Event {
-	type state struct {
-		last          *backends.Event
-		same, differs bool
-	}
-	keys := map[string]*state{}
-	for i := range batch {
-		if e := &batch[i]; e.Timestamp.IsZero() {
-			keys[e.Key] = &state{last: e}
-		}
-	}
-	places := make(chan struct{}, getsInFlight)
-	release := func() { <-places }
-	for key, k := range keys {
-		places <- struct{}{}
-		if l.c.GetFunc(l.ctx, key, func(reply *netcore.Reply, err error) bool {
-			k.same = err == nil && k.last.Kind == backends.Put && bytes.Equal(reply.Payload, k.last.Payload) &&
-				backends.Encoding(reply.Encoding) == k.last.Encoding && bytes.Equal(reply.Attachment, k.last.Attachment)
-			k.differs = k.differs || !k.same
-			return true
-		}, release, netcore.WithConsolidation(netcore.ConsolidateNone)) != nil {
-			release()
-		}
-	}
-	for range getsInFlight {
-		places <- struct{}{}
-	}
-	kept := make([]backends.Event, 0, len(batch))
-	for _, e := range batch {
-		if k := keys[e.Key]; !e.Timestamp.IsZero() || !k.same || k.differs {
-			kept = append(kept, e)
-		}
-	}
-	l.unchanged += int64(len(batch) - len(kept))
-	return kept
 }
