@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/rig"
+	"github.com/varve-io/varve/server/status"
 )
 
 func (s *site) load(string) (float64, work) {
@@ -135,7 +137,7 @@ func (s *site) stream(way string) (float64, work) {
 }
 
 // replicate starts a second replica on Pebble, unless there is one, and returns
-// how long it took to count in quorums, for which it must have everything.
+// how long it took to have every sample and to count in quorums.
 func (s *site) replicate() time.Duration {
 	if s.replica != nil {
 		return 0
@@ -143,6 +145,11 @@ func (s *site) replicate() time.Duration {
 	took := s.clock(func() error {
 		s.replica = s.another("pebble", rig.Connect(s.server.Endpoint))
 		return rig.Poll(rig.Patience, func() error {
+			var node status.Node
+			s.check(json.Unmarshal([]byte(s.fetch(http.MethodGet, s.replica.URL+"/@varve/status", "")), &node))
+			if held := node.Storages[0]; max(held.Keys, held.HistoryEvents) < int64(s.samples) {
+				return fmt.Errorf("the replica has %+v", held.Status)
+			}
 			_, err := s.client.Put(context.Background(), probeKey, nil, 2)
 			return err
 		})

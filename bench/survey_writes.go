@@ -84,6 +84,9 @@ func updating(name string, kind backends.Kind) feature {
 		s.alone()
 		s.changed++
 		expr, least := s.group(s.changed), work{trips: 1, syncs: 1, read: s.groupSpan(), written: s.fan}
+		if kind == backends.Purge {
+			least.read += s.fan * s.versions
+		}
 		took := s.write(way, kind, expr, 0, 1)
 		want := 0
 		switch kind {

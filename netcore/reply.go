@@ -45,7 +45,7 @@ func (e *ReplyError) Is(target error) bool {
 // sorts lowest, and of two equal ones the later to arrive wins.
 type consolidator struct {
 	mode   Consolidation
-	newest map[string]int // index into held
+	newest map[string]int // index into held; nil while keys come in order, as a storage's do
 	held   []*Reply       // in the order that their keys first came
 }
 
@@ -54,7 +54,7 @@ func (c *consolidator) admits(r *Reply) bool {
 	if c.mode == ConsolidateNone {
 		return true
 	}
-	i, seen := c.newest[r.Key]
+	i, seen := c.find(r.Key)
 	if seen && r.Timestamp.Before(c.held[i].Timestamp) {
 		return false
 	}
@@ -65,11 +65,24 @@ func (c *consolidator) admits(r *Reply) bool {
 	if kept = kept.Clone(); !seen {
 		i, c.held = len(c.held), append(c.held, nil)
 	}
-	if c.newest == nil {
-		c.newest = map[string]int{}
+	if c.held[i] = kept; c.newest != nil {
+		c.newest[kept.Key] = i
 	}
-	c.held[i], c.newest[kept.Key] = kept, i
 	return c.mode == ConsolidateMonotonic
+}
+
+func (c *consolidator) find(key string) (i int, seen bool) {
+	if c.newest == nil {
+		if last := len(c.held) - 1; last < 0 || c.held[last].Key <= key {
+			return last, last >= 0 && c.held[last].Key == key
+		}
+		c.newest = make(map[string]int, len(c.held))
+		for i, r := range c.held {
+			c.newest[r.Key] = i
+		}
+	}
+	i, seen = c.newest[key]
+	return i, seen
 }
 
 // rest returns the replies that were held until the end.

@@ -2,27 +2,16 @@ package cli
 
 import (
 	"bufio"
-	"encoding/hex"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/varve-io/varve/internal/samplefile"
 	"github.com/varve-io/varve/internal/samplejson"
 	"github.com/varve-io/varve/netcore"
-)
-
-const (
-	// tableRows is how many rows are aligned together, and so held back.
-	tableRows = 1000
-	// tableTime is short enough to read, and is accepted by _time and _at.
-	tableTime = "2006-01-02T15:04:05.000Z"
 )
 
 // output writes samples in one format. They are borrowed.
@@ -44,7 +33,7 @@ func newOutput(w io.Writer, format string, live bool) output {
 	case "plot":
 		return &plot{w: w, width: terminalWidth(w)}
 	}
-	return &table{buffered: buffered, columns: tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0), width: terminalWidth(w), headed: live}
+	return &table{w: buffered, width: terminalWidth(w), headed: live}
 }
 
 type jsonLines struct{ w *bufio.Writer }
@@ -74,60 +63,13 @@ func (r *raw) Write(s *netcore.Sample) error {
 	return err
 }
 
-type table struct {
-	buffered *bufio.Writer
-	columns  *tabwriter.Writer
-	width    int // of the terminal, or 0
-	headed   bool
-	rows     int
-}
-
-func (t *table) Write(s *netcore.Sample) error {
-	if !t.headed {
-		t.headed = true
-		fmt.Fprintln(t.columns, "KEY\tTIME\tVALUE")
-	}
-	when := "-"
-	if !s.Timestamp.IsZero() {
-		when = s.Timestamp.Time.UTC().Format(tableTime)
-	}
-	value := describeValue(s)
-	// A terminal gets a few lines of a long value; a pipe gets all of it.
-	if room := 4 * t.width; room > 0 && utf8.RuneCountInString(value) > room {
-		value = fmt.Sprintf("%.*s... (%s; --format raw prints it all)", room, value, humanize.Bytes(uint64(len(s.Payload))))
-	}
-	_, err := fmt.Fprintf(t.columns, "%s\t%s\t%s\n", printable(s.Key), when, value)
-	if t.rows++; err == nil && (t.rows%tableRows == 0 || len(value) > 4<<10) {
-		err = t.columns.Flush()
-	}
-	return err
-}
-
-func (t *table) Flush() error {
-	if err := t.columns.Flush(); err != nil {
-		return err
-	}
-	return t.buffered.Flush()
-}
-
-func describeValue(s *netcore.Sample) string {
-	const shown = 16
-	switch {
-	case s.Kind == netcore.Delete:
-		return "(deleted)"
-	case utf8.Valid(s.Payload):
-		return printable(string(s.Payload))
-	}
-	start := hex.EncodeToString(s.Payload[:min(shown, len(s.Payload))])
-	if len(s.Payload) > shown {
-		start += "..."
-	}
-	return fmt.Sprintf("(%s of %s) %s", humanize.Bytes(uint64(len(s.Payload))), printable(s.Encoding.String()), start)
-}
-
 // printable escapes control characters, so that data cannot steer a terminal.
 func printable(text string) string {
-	if !strings.ContainsFunc(text, unicode.IsControl) {
+	plain := 0
+	for plain < len(text) && text[plain]-' ' <= '~'-' ' {
+		plain++
+	}
+	if !strings.ContainsFunc(text[plain:], unicode.IsControl) {
 		return text
 	}
 	var b strings.Builder

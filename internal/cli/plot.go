@@ -15,6 +15,9 @@ import (
 	"github.com/varve-io/varve/netcore"
 )
 
+// axisTime is the form of a table's times.
+const axisTime = "2006-01-02T15:04:05.000Z"
+
 const (
 	plotRows      = 12
 	plotMaxKeys   = 12
@@ -74,7 +77,7 @@ func draw(points []point, width int) string {
 		low, high = min(low, pt.value), max(high, pt.value)
 	}
 	const labelWidth = 11
-	columns := max(width-labelWidth-3, 2*len(tableTime)+1)
+	columns := max(width-labelWidth-3, 2*len(axisTime)+1)
 	cells := make([]rune, plotRows*columns)
 	scale := func(offset, span float64, dots int) float64 {
 		if span == 0 {
@@ -106,7 +109,7 @@ func draw(points []point, width int) string {
 		b.WriteByte('\n')
 	}
 	fmt.Fprintf(&b, "%*s └%s\n", labelWidth, "", strings.Repeat("─", columns))
-	fmt.Fprintf(&b, "%*s  %s%*s\n", labelWidth, "", first.UTC().Format(tableTime), columns-len(tableTime), last.UTC().Format(tableTime))
+	fmt.Fprintf(&b, "%*s  %s%*s\n", labelWidth, "", first.UTC().Format(axisTime), columns-len(axisTime), last.UTC().Format(axisTime))
 	return b.String()
 }
 

@@ -1,7 +1,6 @@
 package samplefile
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/csv"
 	"io"
@@ -10,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/varve-io/varve/internal/binenc"
+	"github.com/varve-io/varve/internal/samplejson"
 	"github.com/varve-io/varve/netcore"
 )
 
@@ -30,10 +31,10 @@ func NewCSVWriter(w io.Writer) *CSVWriter {
 }
 
 func (c *CSVWriter) Write(s *netcore.Sample) error {
-	value, when, kind := string(s.Payload), "", "put"
+	value, when, kind := binenc.Alias(s.Payload), "", "put"
 	if s.Kind == netcore.Delete {
 		kind = "delete"
-	} else if !utf8.Valid(s.Payload) || bytes.ContainsAny(s.Payload, "\r\x00\x1b") {
+	} else if !utf8.Valid(s.Payload) || samplejson.Contains(value, "\r\x00\x1b") {
 		value, kind = base64.StdEncoding.EncodeToString(s.Payload), kindBase64
 	}
 	if !s.Timestamp.IsZero() {

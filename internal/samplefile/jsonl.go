@@ -2,7 +2,6 @@ package samplefile
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -73,26 +72,37 @@ func appendBase64(b []byte, name string, content []byte) []byte {
 }
 
 func (r *Reader) eachJSON(visit func(*netcore.Sample, int) error) error {
-	lines := bufio.NewScanner(r.source)
-	lines.Buffer(make([]byte, headBytes), maxLineBytes)
 	var row jsonRow
-	line := 1
-	for ; lines.Scan(); line++ {
-		text := bytes.TrimSpace(lines.Bytes())
-		if len(text) == 0 {
+	for line, last := 1, false; !last; line++ {
+		text, err := r.readLine()
+		if last = errors.Is(err, io.EOF); err != nil && !last {
+			return atLine(line, err)
+		}
+		if text = strings.TrimSpace(text); text == "" {
 			continue
 		}
-		if err := row.read(string(text), r.Encoding); err != nil {
+		if err := row.read(text, r.Encoding); err != nil {
 			return atLine(line, err)
 		}
 		if err := visit(&row.Sample, line); err != nil {
 			return err
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return atLine(line, err)
-	}
 	return nil
+}
+
+// readLine is ReadString with a limit. A bufio.Scanner would search a long line
+// from its start after every read.
+func (r *Reader) readLine() (string, error) {
+	var line strings.Builder
+	for line.Len() <= maxLineBytes {
+		part, err := r.source.ReadSlice('\n')
+		line.Grow(len(part)) // which doubles
+		if line.Write(part); !errors.Is(err, bufio.ErrBufferFull) {
+			return line.String(), err
+		}
+	}
+	return "", fmt.Errorf("it is longer than %d MiB", maxLineBytes>>20)
 }
 
 // jsonRow is a sample being read, and the members that depend on each other.
@@ -103,7 +113,7 @@ type jsonRow struct {
 }
 
 func (row *jsonRow) read(text string, fallback netcore.Encoding) (err error) {
-	if text[0] != '{' || !utf8.ValidString(text) || !validJSON(text) {
+	if text[0] != '{' || !utf8.ValidString(text) || !samplejson.Valid(text) {
 		return errors.New("want one whole JSON object on each line, in UTF-8")
 	}
 	*row = jsonRow{Sample: netcore.Sample{Payload: row.Payload[:0]}}
@@ -192,12 +202,4 @@ func parseKind(text string) (netcore.Kind, error) {
 		return netcore.Delete, nil
 	}
 	return 0, fmt.Errorf("the kind %q is neither put nor delete", text)
-}
-
-// validJSON leaves long lines to encoding/json, which limits their nesting.
-func validJSON(text string) bool {
-	if len(text) > headBytes {
-		return json.Valid([]byte(text))
-	}
-	return gjson.Valid(text)
 }

@@ -47,7 +47,8 @@ type Reader struct {
 
 // NewReader returns a reader of CSV or JSON Lines, whichever r holds.
 func NewReader(r io.Reader, opts Options) *Reader {
-	return &Reader{Options: opts, source: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), headBytes)}
+	text := transform.NewReader(bufio.NewReaderSize(r, headBytes), unicode.BOMOverride(transform.Nop))
+	return &Reader{Options: opts, source: bufio.NewReaderSize(text, headBytes)}
 }
 
 // Each calls visit with each sample and its line, until either fails. The

@@ -5,16 +5,37 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/varve-io/varve/internal/binenc"
 	"github.com/varve-io/varve/netcore"
 )
 
-// maxQuickJSON bounds what the faster of two validators sees. It recurses, and
-// unlike encoding/json has no limit on nesting.
-const maxQuickJSON = 16 << 10
+// maxNesting is encoding/json's limit.
+const maxNesting = 10_000
+
+// Valid reports whether text is JSON. The faster of two validators recurses with
+// no limit, so it sees only what cannot nest deeply.
+func Valid(text string) bool {
+	if len(text) > maxNesting && strings.Count(text, "[")+strings.Count(text, "{") > maxNesting {
+		return json.Valid([]byte(text))
+	}
+	return gjson.Valid(text)
+}
+
+// Contains is strings.ContainsAny for a few ASCII characters. A vectorised
+// search for each is several times faster than one loop for all.
+func Contains(text, characters string) bool {
+	for i := range len(characters) {
+		if strings.IndexByte(text, characters[i]) >= 0 {
+			return true
+		}
+	}
+	return false
+}
 
 // ErrorKey is the key of an entry that reports an error.
 const ErrorKey = "ERROR"
@@ -84,7 +105,7 @@ func appendValue(b, payload []byte, form Form) (_ []byte, exact bool) {
 	case form == AsBase64 || !utf8.Valid(payload):
 	case form == AsText:
 		return appendQuoted(b, payload), true
-	case len(payload) <= maxQuickJSON && !bytes.ContainsAny(payload, " \t\r\n") && gjson.ValidBytes(payload):
+	case !Contains(binenc.Alias(payload), " \t\r\n") && Valid(binenc.Alias(payload)):
 		return append(b, payload...), string(payload) != "null"
 	default:
 		if out := bytes.NewBuffer(b); json.Compact(out, payload) == nil {
