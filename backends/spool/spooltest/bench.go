@@ -95,7 +95,7 @@ func (l load) run(b *testing.B, newPlace func(*testing.B) Place) {
 	timed("rebuild", n.Rebuild)
 	var file bytes.Buffer
 	timed("backup", func() {
-		manifest := &backup.Manifest{Storages: []backup.Storage{{Config: storage.Config{History: l.versions > 1}}}}
+		manifest := &backup.Manifest{Node: hlc.NewID(), Storages: []backup.Storage{{Config: storage.Config{History: l.versions > 1}}}}
 		must.Pass(b, n.Read(func(s *ledger.Snapshot) error {
 			return backup.Write(&file, manifest, []backends.Reader{s.View}, func(string) error { return nil })
 		}))
