@@ -14,10 +14,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/folder"
@@ -40,11 +42,12 @@ const (
 	rootName = "@root"
 	// draftSuffix ends a file that is being written. No key can contain it.
 	draftSuffix = ".##draft"
+	lockName    = objects.OwnFolder + "lock"
 )
 
 // New returns the remote in a folder. It does no I/O.
 func New(settings Settings, storage spool.Storage) spool.Remote {
-	traits := spool.Traits{Volume: "fs", Place: "folder " + settings.Dir, Interval: 500 * time.Millisecond, Poll: time.Second}
+	traits := spool.Traits{Volume: "fs", Place: "folder " + settings.Dir, Interval: 500 * time.Millisecond, Poll: time.Second, Near: true}
 	return objects.New(&files{Settings: settings}, traits, storage, rootName)
 }
 
@@ -52,7 +55,10 @@ func New(settings Settings, storage spool.Storage) spool.Remote {
 type files struct {
 	Settings
 	// shape is held shared to put a file into a folder, and alone to remove one.
-	shape sync.RWMutex
+	shape   sync.RWMutex
+	lock    atomic.Pointer[flock.Flock] // see claim
+	touched sync.Map                    // the folders that Sync has to visit
+	syncing sync.Mutex
 }
 
 func (f *files) Prepare(_ context.Context, create bool) error {
@@ -85,9 +91,7 @@ func (f *files) locate(name string, create bool) (string, error) {
 		info, err := f.stat(at)
 		if create && errors.Is(err, fs.ErrNotExist) {
 			if err = os.Mkdir(at, folderMode(chunk)); err == nil || errors.Is(err, fs.ErrExist) {
-				err = folder.Sync(vfs.Default, parent)
-			}
-			if err == nil {
+				f.touch(parent)
 				info, err = f.stat(at)
 			}
 		}
@@ -134,9 +138,12 @@ func refusesName(err error) bool {
 	return errors.Is(err, objects.ErrBadName) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EILSEQ)
 }
 
+func versionOf(info fs.FileInfo) string {
+	return fmt.Sprintf("%d-%d", info.ModTime().UnixNano(), info.Size())
+}
+
 func describe(name string, info fs.FileInfo) objects.Object {
-	version := fmt.Sprintf("%d-%d", info.ModTime().UnixNano(), info.Size())
-	return objects.Object{Name: name, Version: version, Size: info.Size(), Modified: info.ModTime()}
+	return objects.Object{Name: name, Version: versionOf(info), Size: info.Size(), Modified: info.ModTime()}
 }
 
 func (f *files) Stat(_ context.Context, name string) (objects.Object, error) {

@@ -205,3 +205,43 @@ func TestDamageIsNamed(t *testing.T) {
 	n.Drain()
 	n.Expect("s/k?_time=[now(3s)..]", "[s/k=3 s/k=4]")
 }
+
+func TestAReplacedFileKeepsItsMode(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "private", "old")
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	n.Write(Put(1e9, "s/private", "new"))
+	n.Drain()
+	if info := must.Get(os.Stat(filepath.Join(dir, "private"))); contents(t, dir)["private"] != "new" || info.Mode().Perm() != 0o600 && runtime.GOOS != "windows" {
+		t.Errorf("the mode is %v", info.Mode())
+	}
+}
+
+func TestAPutLeavesALinkInPlace(t *testing.T) {
+	for follow, want := range map[bool]string{false: "old", true: "new"} {
+		dir, outside := t.TempDir(), t.TempDir()
+		write(t, outside, "target", "old")
+		must.Pass(t, os.Symlink(filepath.Join(outside, "target"), filepath.Join(dir, "link")))
+		n := Start(t, placeAt(t, fs.Settings{Dir: dir, FollowLinks: follow}), Storage(false))
+		n.Write(Put(1e9, "s/link", "new"))
+		n.Rebuild()
+		n.Expect("s/**", "[s/link=new]")
+		if _, err := os.Readlink(filepath.Join(dir, "link")); err != nil || contents(t, outside)["target"] != want {
+			t.Errorf("follow_links %t left %v, %v", follow, contents(t, outside), err)
+		}
+	}
+}
+
+func TestAStalledOwnerKeepsItsFolder(t *testing.T) {
+	place := placeAt(t, fs.Settings{Dir: t.TempDir()})
+	stalled := place.Remote(Storage(false))
+	defer stalled.Close()
+	lease := `{"format":1,"owner":"other","expires":"2026-01-01T00:00:00Z","term":1000000,"strip_prefix":"s"}`
+	must.Pass(t, stalled.WriteLease(t.Context(), []byte(lease), ""))
+	n := NewNode(t, place, Storage(false))
+	if err := n.Open(); !errors.Is(err, spool.ErrOwned) {
+		t.Fatalf("a second owner got %v", err)
+	}
+	stalled.Close()
+	must.Pass(t, n.Open())
+}

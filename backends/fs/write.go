@@ -10,72 +10,120 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-io/varve/backends/folder"
 	"github.com/varve-io/varve/backends/objects"
 	"github.com/varve-io/varve/backends/spool"
 )
 
+const (
+	// lockPatience covers the moment between a lease's release and the lock's.
+	lockPatience  = time.Second
+	parallelSyncs = 16
+)
+
 // Put gives the file the time of its event as its modification time.
-func (f *files) Put(_ context.Context, o objects.Object, body []byte) (string, error) {
+func (f *files) Put(ctx context.Context, o objects.Object, body []byte) (version string, err error) {
+	if o.Name == objects.LeaseName {
+		if err := f.claim(ctx); err != nil {
+			return "", err
+		}
+	}
 	f.shape.RLock()
 	defer f.shape.RUnlock()
 	path, err := f.locate(o.Name, true)
-	var info fs.FileInfo
 	if err == nil {
-		info, err = replace(path, o, body)
+		version, err = f.replace(path, o, body)
 	}
 	if refusesName(err) {
-		return "", fmt.Errorf("%w: %w", objects.ErrBadName, err)
-	} else if err != nil {
-		return "", err
+		err = fmt.Errorf("%w: %w", objects.ErrBadName, err)
 	}
-	return describe(o.Name, info).Version, nil
+	return version, err
 }
 
-func replace(path string, o objects.Object, body []byte) (fs.FileInfo, error) {
-	if info, err := os.Lstat(path); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%w: %s is a folder", objects.ErrBadName, path)
+// claim locks the folder until Close. That makes the lease atomic, and keeps the
+// folder with an owner that has stalled and may yet write.
+func (f *files) claim(ctx context.Context) error {
+	path, err := f.locate(lockName, true)
+	if err != nil || f.lock.Load() != nil {
+		return err
 	}
-	// What a crash left goes first, so that the draft is never a link.
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR)) // NFS locks only what is open for writing
+	switch _, err := lock.TryLockContext(ctx, lockPatience/20); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("it is %w, which has locked %s", spool.ErrOwned, path)
+	case err != nil && !errors.Is(err, errors.ErrUnsupported):
+		return err
+	}
+	f.lock.Store(lock)
+	return nil
+}
+
+func (f *files) Close() {
+	if lock := f.lock.Swap(nil); lock != nil {
+		_ = lock.Close() // the end of the process would release it too
+	}
+}
+
+// replace keeps the permissions of the file that was there.
+func (f *files) replace(path string, o objects.Object, body []byte) (string, error) {
+	old, err := os.Lstat(path)
+	if err == nil && f.FollowLinks && old.Mode()&fs.ModeSymlink != 0 {
+		if target, missing := filepath.EvalSymlinks(path); missing == nil {
+			path = target
+			old, err = os.Lstat(path)
+		}
+	}
+	mode := fs.FileMode(0o666)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return "", err
+	case err == nil && !old.Mode().IsRegular():
+		return "", fmt.Errorf("%w: %s is not a file", objects.ErrBadName, path)
+	case err == nil && versionOf(old) != o.Version:
+		return "", objects.ErrChanged
+	case err == nil:
+		mode = old.Mode().Perm()
+	}
 	draft := path + draftSuffix
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createDraft(draft, mode)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if _, err = file.Write(body); err == nil && !o.Timestamp.IsZero() {
 		err = os.Chtimes(draft, time.Time{}, o.Timestamp.Time.UTC())
 	}
 	info, statErr := file.Stat()
+	if old != nil && statErr == nil && info.Mode().Perm() != mode {
+		_ = file.Chmod(mode) // the umask took bits away; without them it is only more private
+	}
 	if err = errors.Join(err, statErr, file.Sync(), file.Close()); err == nil {
 		err = os.Rename(draft, path)
 	}
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(draft))
+		return "", errors.Join(err, os.Remove(draft))
 	}
-	return info, folder.Sync(vfs.Default, filepath.Dir(path))
+	f.touch(filepath.Dir(path))
+	return versionOf(info), nil
 }
 
-// Swap looks and then writes, which is not atomic. The loser of a race finds
-// that out when it reads the lease again, before it serves.
-func (f *files) Swap(ctx context.Context, name, version string, body []byte) error {
-	o, err := f.Stat(ctx, name)
-	if err != nil && !errors.Is(err, objects.ErrNotFound) {
-		return err
+// createDraft replaces what a crash has left, and never writes through a link.
+func createDraft(path string, mode fs.FileMode) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) && os.Remove(path) == nil {
+		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	}
-	if o.Version != version {
-		return spool.ErrLeaseChanged
-	}
-	_, err = f.Put(ctx, objects.Object{Name: name}, body)
-	return err
+	return file, err
 }
 
-// Delete also removes the folders that it empties.
-func (f *files) Delete(_ context.Context, name string) error {
-	path, _, err := f.find(name)
+// Delete also removes the folders that it empties. The lock keeps former owners
+// away, so it needs no look at the version.
+func (f *files) Delete(_ context.Context, o objects.Object) error {
+	path, _, err := f.find(o.Name)
 	if errors.Is(err, objects.ErrNotFound) {
 		return nil
 	}
@@ -93,7 +141,36 @@ func (f *files) Delete(_ context.Context, name string) error {
 			break
 		}
 	}
-	return folder.Sync(vfs.Default, dir)
+	f.touch(dir)
+	return nil
 }
 
-func (f *files) Destroy(context.Context) error { return os.RemoveAll(f.Dir) }
+// touch notes a folder whose names have changed.
+func (f *files) touch(dir string) { f.touched.Store(dir, true) }
+
+// Sync syncs each folder once, however many of its files have changed. Calls take
+// turns, so that none returns while another is still at a folder that it needs.
+func (f *files) Sync() error {
+	f.syncing.Lock()
+	defer f.syncing.Unlock()
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
+	for key := range f.touched.Range {
+		f.touched.Delete(key)
+		group.Go(func() error {
+			dir := key.(string)
+			err := folder.Sync(vfs.Default, dir)
+			if err == nil || errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			f.touch(dir)
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (f *files) Destroy(context.Context) error {
+	f.Close()
+	return os.RemoveAll(f.Dir)
+}

@@ -3,16 +3,13 @@ package influxdb
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/influxdata/influxdb-client-go/v2/api"
 	influxhttp "github.com/influxdata/influxdb-client-go/v2/api/http"
@@ -25,15 +22,6 @@ import (
 
 func init() { influxlog.Log = nil } // every error is returned, and logged once by the spool
 
-const (
-	// statementsPerRequest keeps a request of deletes well within its deadline.
-	statementsPerRequest = 50
-	// rowsPerChunk bounds the memory that an answer of large values takes.
-	rowsPerChunk = 128
-	// silence is how long a query may go without sending anything.
-	silence = 2 * time.Minute
-)
-
 // client speaks to one database as one account.
 type client struct {
 	url, database string
@@ -41,14 +29,14 @@ type client struct {
 	authorization string
 	http          *http.Client
 	writer        api.WriteAPIBlocking
-	// expires says that the storage has a ttl.
-	expires bool
 }
 
 func newClient(s Settings, account Account) *client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost, transport.DisableCompression = 16, true
-	c := &client{url: s.URL, database: s.Database, account: account, http: &http.Client{Transport: transport}, expires: s.TTL > 0}
+	c := &client{url: s.URL, database: s.Database, account: account}
+	// To follow a redirect would turn a write into a GET, which may well succeed.
+	c.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	organization := ""
 	switch {
 	case s.V2:
@@ -56,7 +44,7 @@ func newClient(s Settings, account Account) *client {
 	case account.Name != "":
 		c.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(account.Name+":"+account.Secret))
 	}
-	service := influxhttp.NewService(s.URL+"/", c.authorization, influxhttp.DefaultOptions().SetHTTPClient(c.http))
+	service := influxhttp.NewService(s.URL+"/", "", influxhttp.DefaultOptions().SetHTTPDoer(writeDoer{c}))
 	c.writer = api.NewWriteAPIBlocking(organization, s.Database, service, write.DefaultOptions())
 	return c
 }
@@ -76,29 +64,33 @@ func (c *client) failure(status int, message string) error {
 		return fmt.Errorf("%w: the server answers %d: %.300s", backends.ErrUnavailable, status, message)
 	case strings.Contains(message, "field type conflict"):
 		return errFieldType
+	case strings.Contains(message, "points beyond retention policy") || strings.Contains(message, "points outside retention policy"):
+		return errTooOld
+	case status == http.StatusNotFound && strings.Contains(message, `"code"`):
+		return fmt.Errorf("%w: %.300s", errNotFound, message)
 	}
 	return fmt.Errorf("the server answers %d: %.300s", status, message)
 }
 
-var errFieldType = errors.New("a measurement already has one of varve's fields, with another type")
+var (
+	errFieldType = errors.New("a measurement already has one of varve's fields, with another type")
+	// errTooOld comes only if the rest of the request is stored.
+	errTooOld   = errors.New("its retention policy has dropped points as they came")
+	errNotFound = errors.New("the server answers 404")
+)
 
 // write stores lines of the line protocol.
 func (c *client) write(ctx context.Context, lines string) error {
 	ctx, cancel := spool.Deadline(ctx, len(lines))
 	defer cancel()
-	err := c.writer.WriteRecord(ctx, lines)
-	if err == nil {
-		return nil
-	}
-	status := 0
-	if answer, ok := errors.AsType[*influxhttp.Error](err); ok {
-		status = answer.StatusCode
-	}
-	// The rest of such a request is stored, and these points have outlived the ttl.
-	if c.expires && strings.Contains(err.Error(), "points beyond retention policy") {
-		return nil
-	}
-	return c.failure(status, err.Error())
+	return c.writer.WriteRecord(ctx, lines)
+}
+
+// writeDoer sends the library's requests, which would take any 2xx for a write.
+type writeDoer struct{ *client }
+
+func (w writeDoer) Do(request *http.Request) (*http.Response, error) {
+	return w.do(request, func(status int) bool { return status == http.StatusNoContent })
 }
 
 func (c *client) send(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
@@ -107,135 +99,27 @@ func (c *client) send(ctx context.Context, method, path, contentType string, bod
 		return nil, err
 	}
 	request.Header.Set("Content-Type", contentType)
+	response, err := c.do(request, func(status int) bool { return status/100 == 2 })
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+func (c *client) do(request *http.Request, succeeded func(status int) bool) (*http.Response, error) {
 	if c.authorization != "" {
 		request.Header.Set("Authorization", c.authorization)
 	}
 	response, err := c.http.Do(request)
-	if err != nil {
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return nil, err
+	case err != nil:
 		return nil, c.failure(0, err.Error())
-	}
-	if response.StatusCode/100 == 2 {
-		return response.Body, nil
+	case succeeded(response.StatusCode):
+		return response, nil
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status is the news
 	return nil, c.failure(response.StatusCode, string(bytes.TrimSpace(text)))
-}
-
-// manage calls the JSON API of 2.x.
-func (c *client) manage(ctx context.Context, method, path string, input, output any) error {
-	ctx, cancel := spool.Deadline(ctx, 0)
-	defer cancel()
-	var text []byte
-	if input != nil {
-		text, _ = json.Marshal(input) // a map of strings always encodes
-	}
-	body, err := c.send(ctx, method, path, "application/json", bytes.NewReader(text))
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if output == nil {
-		return nil
-	}
-	return json.NewDecoder(body).Decode(output)
-}
-
-// run executes statements that return nothing.
-func (c *client) run(ctx context.Context, statements []string) error {
-	for some := range slices.Chunk(statements, statementsPerRequest) {
-		if err := c.query(ctx, strings.Join(some, ";"), func(*row) error { return nil }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// query streams the rows of a statement. Errors come inside a 200 too, and an
-// answer whose last chunk is partial was cut short.
-func (c *client) query(ctx context.Context, statement string, visit func(*row) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	watchdog := time.AfterFunc(silence, cancel)
-	defer watchdog.Stop()
-	options := url.Values{"db": {c.database}, "epoch": {"ns"}, "chunked": {"true"}, "chunk_size": {fmt.Sprint(rowsPerChunk)}}
-	form := url.Values{"q": {statement}}
-	body, err := c.send(ctx, "POST", "/query?"+options.Encode(), "application/x-www-form-urlencoded", strings.NewReader(form.Encode()))
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	decoder := json.NewDecoder(body)
-	decoder.UseNumber()
-	for complete := false; ; {
-		var chunk struct {
-			Error   string
-			Results []result
-		}
-		watchdog.Reset(silence)
-		if err := decoder.Decode(&chunk); err == io.EOF && complete {
-			return nil
-		} else if err != nil {
-			return c.failure(0, "the answer broke off: "+err.Error())
-		}
-		watchdog.Stop()
-		if chunk.Error != "" {
-			return c.failure(http.StatusOK, chunk.Error)
-		}
-		complete = true
-		for _, r := range chunk.Results {
-			if r.Error != "" {
-				return c.failure(http.StatusOK, r.Error)
-			}
-			if err := r.each(visit); err != nil {
-				return err
-			}
-			complete = !r.Partial
-		}
-	}
-}
-
-type result struct {
-	Error   string
-	Partial bool
-	Series  []struct {
-		Columns []string
-		Values  [][]any
-	}
-}
-
-func (r *result) each(visit func(*row) error) error {
-	for _, series := range r.Series {
-		one := row{columns: series.Columns}
-		for _, one.values = range series.Values {
-			if err := visit(&one); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// row is one line of an answer. A missing column reads as zero.
-type row struct {
-	columns []string
-	values  []any
-}
-
-func (r *row) value(column string) any {
-	if at := slices.Index(r.columns, column); at >= 0 && at < len(r.values) {
-		return r.values[at]
-	}
-	return nil
-}
-
-func (r *row) text(column string) string {
-	text, _ := r.value(column).(string)
-	return text
-}
-
-func (r *row) integer(column string) int64 {
-	number, _ := r.value(column).(json.Number)
-	n, _ := number.Int64()
-	return n
 }

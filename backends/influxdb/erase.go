@@ -1,8 +1,10 @@
 package influxdb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/backends/spool"
@@ -14,7 +16,23 @@ import (
 const (
 	sweepPeriod = 30 * time.Second
 	sweepKeys   = 200
+	// deletesPerRequest keeps a request well within its deadline.
+	deletesPerRequest = 50
 )
+
+// delete runs statements that each name a time up to which they reach. One that
+// lands after a takeover so misses what the new owner has written.
+func (d *database) delete(ctx context.Context, c *spool.Catalog, statements []string) error {
+	for some := range slices.Chunk(statements, deletesPerRequest) {
+		if err := cmp.Or(c.Err(), c.Owned(ctx)); err != nil {
+			return err
+		}
+		if err := d.user.run(ctx, some...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func timeOf(nanoseconds int64) hlc.Time { return hlc.FromTime(time.Unix(0, nanoseconds)) }
 
@@ -31,7 +49,7 @@ func (d *database) planErasure(ctx context.Context, s *series, x *spool.Erasure)
 	}
 	statements = []string{fmt.Sprintf("%s AND time<%d", from, last-1)}
 	stays := false
-	err = d.points(ctx, s.measurement, fmt.Sprintf("%s AND time>=%d AND time<=%d", historyOnly, last-1, last), func(p *point) error {
+	err = d.points(ctx, func(_ int, p *point) error {
 		if !p.Timestamp.Before(x.Before) {
 			stays = true
 			return nil
@@ -40,9 +58,9 @@ func (d *database) planErasure(ctx context.Context, s *series, x *spool.Erasure)
 		if p.tie != "" {
 			tie = tieOf(p.Timestamp)
 		}
-		statements = append(statements, fmt.Sprintf(`%s AND "kind"='%s' AND "varve_tie"='%s' AND time=%d`, from, p.kind(), tie, p.at))
+		statements = append(statements, fmt.Sprintf(`%s AND "kind"::tag='%s' AND "varve_tie"='%s' AND time=%d`, from, p.kind(), tie, p.at))
 		return nil
-	})
+	}, selectPoints(s.measurement, fmt.Sprintf("%s AND time>=%d AND time<=%d", historyOnly, last-1, last)))
 	if !stays && s.newest <= last+1 {
 		s.newest = 0
 	}
@@ -61,26 +79,26 @@ func (d *database) Tidy(ctx context.Context, c *spool.Catalog, hurry bool) error
 		}
 	}
 	for _, key := range keys {
-		s := d.seriesOf(c, key)
-		from := "DELETE FROM " + quoteName(s.measurement) + " WHERE " + recordOnly
+		s, until := d.seriesOf(c, key), staleUntil(c, key)
+		from := fmt.Sprintf("DELETE FROM %s WHERE %s AND time<=%d", quoteName(s.measurement), recordOnly, until)
 		switch c.Set(staleSpace+key, nil); {
 		case s.dropped && s.newest == 0:
 			statements = append(statements, from)
 			c.Set(seriesSpace+key, nil)
-		case !s.ownPoint:
+			c.Set(fieldSpace+s.measurement, nil)
+		case !s.ownPoint || until < s.record:
 			statements = append(statements, from)
 		default:
-			statements = append(statements, fmt.Sprintf("%s AND time<%d", from, s.record), fmt.Sprintf("%s AND time>%d", from, s.record))
+			if statements = append(statements, fmt.Sprintf("%s AND time<%d", from, s.record)); until > s.record {
+				statements = append(statements, fmt.Sprintf("%s AND time>%d", from, s.record))
+			}
 			if s.dropped {
-				statements = append(statements, fmt.Sprintf(`%s AND "kind"!='%s'`, from, kindNone))
+				statements = append(statements, fmt.Sprintf(`%s AND "kind"::tag!='%s'`, from, kindNone))
 			}
 		}
 	}
 	started := time.Now()
-	if err := c.Err(); err != nil {
-		return err
-	}
-	if err := d.user.run(ctx, statements); err != nil {
+	if err := d.delete(ctx, c, statements); err != nil {
 		return err
 	}
 	switch wrapped := d.sweptUpTo != ""; {

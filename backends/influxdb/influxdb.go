@@ -4,11 +4,7 @@
 package influxdb
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -54,6 +50,9 @@ type database struct {
 	Settings
 	storage     spool.Storage
 	user, admin *client
+	// slot is the time of this process's point of the lease, and won the last that counted.
+	slot int64
+	won  claim
 	// Tidy goes round the stale keys, and is next due then.
 	sweptUpTo string
 	nextSweep time.Time
@@ -79,96 +78,7 @@ func (d *database) Admit(e *backends.Event) error {
 	return nil
 }
 
-func (d *database) Prepare(ctx context.Context, create bool) error {
-	exists := false
-	if err := d.user.query(ctx, "SHOW DATABASES", func(r *row) error {
-		exists = exists || r.text("name") == d.Database
-		return nil
-	}); err != nil {
-		return err
-	}
-	switch {
-	case exists:
-		return d.checkRetention(ctx)
-	case !create:
-		return errors.New("it does not exist")
-	case !d.Create:
-		return errors.New("it does not exist; create it, or set create_db: true")
-	case d.V2:
-		return d.admin.createBucket(ctx)
-	}
-	statements := []string{"CREATE DATABASE " + quoteName(d.Database)}
-	if d.User.Name != "" && d.User.Name != d.Admin.Name {
-		statements = append(statements, fmt.Sprintf("GRANT ALL ON %s TO %s", quoteName(d.Database), quoteName(d.User.Name)))
-	}
-	return d.admin.run(ctx, statements)
-}
-
-// checkRetention refuses a database that would drop what the storage still has.
-func (d *database) checkRetention(ctx context.Context) error {
-	return d.user.query(ctx, "SHOW RETENTION POLICIES ON "+quoteName(d.Database), func(r *row) error {
-		if r.value("default") != true {
-			return nil
-		}
-		kept, err := time.ParseDuration(r.text("duration"))
-		if err == nil && kept > 0 && (d.TTL == 0 || d.TTL > kept) {
-			err = fmt.Errorf("it drops points after %v, current values and deletes too; "+
-				"set the storage's ttl to at most that, or let the database keep points for ever and use retention", kept)
-		}
-		return err
-	})
-}
-
-// A note is a text that is written again and again. It lies at the start of the
-// hour, so that it overwrites itself and no retention policy refuses it.
-func noteLine(measurement, text string) string {
-	line := appendText([]byte(measurement+" note="), text)
-	return string(strconv.AppendInt(append(line, ' '), time.Now().Truncate(time.Hour).UnixNano(), 10))
-}
-
-func (d *database) ReadLease(ctx context.Context) (lease []byte, version string, err error) {
-	err = d.user.query(ctx, "SELECT note FROM "+quoteName(leaseMeasurement)+" ORDER BY time DESC LIMIT 1", func(r *row) error {
-		lease, version = []byte(r.text("note")), strconv.FormatInt(r.integer("time"), 10)
-		return nil
-	})
-	return lease, version, err
-}
-
-// WriteLease cannot compare: the last writer wins, and the other finds that out
-// when it reads the lease again, before it serves. A version is the point's
-// time, which must not go back for a node whose clock is behind.
-func (d *database) WriteLease(ctx context.Context, lease []byte, version string) error {
-	line := noteLine(leaseMeasurement, strings.TrimSpace(string(lease)))
-	if at := strings.LastIndexByte(line, ' ') + 1; line[at:] < version {
-		line = line[:at] + version
-	}
-	return d.user.write(ctx, line)
-}
-
-func (d *database) Destroy(ctx context.Context, _ *spool.Catalog) error {
-	switch {
-	case !d.DropDatabase:
-		return d.user.run(ctx, []string{"DELETE FROM /.*/"})
-	case d.V2:
-		return d.admin.dropBucket(ctx)
-	}
-	return d.admin.run(ctx, []string{"DROP DATABASE " + quoteName(d.Database)})
-}
-
-var nameEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// quoteName returns an InfluxQL identifier.
-func quoteName(name string) string { return `"` + nameEscaper.Replace(name) + `"` }
-
-func (c *client) createBucket(ctx context.Context) error {
-	return c.manage(ctx, "POST", "/api/v2/buckets", map[string]any{"orgID": c.account.Name, "name": c.database, "retentionRules": []any{}}, nil)
-}
-
-func (c *client) dropBucket(ctx context.Context) error {
-	var found struct{ Buckets []struct{ ID string } }
-	search := url.Values{"orgID": {c.account.Name}, "name": {c.database}}
-	if err := c.manage(ctx, "GET", "/api/v2/buckets?"+search.Encode(), nil, &found); err != nil || len(found.Buckets) == 0 {
-		return err
-	}
-	return c.manage(ctx, "DELETE", "/api/v2/buckets/"+url.PathEscape(found.Buckets[0].ID), nil, nil)
+func (d *database) Close() {
+	d.user.http.CloseIdleConnections()
+	d.admin.http.CloseIdleConnections()
 }

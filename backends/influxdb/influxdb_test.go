@@ -35,11 +35,24 @@ var databases atomic.Int32
 func newDatabase(t testing.TB, server *rig.Service) *database {
 	relay := testkit.StartRelay(t, server.Address)
 	d := &database{t: t, url: server.URL, settings: &influxdb.Settings{
-		URL: "http://" + relay.Address, Database: fmt.Sprint("db", databases.Add(1)), Create: true, Admin: admin, User: admin,
+		Database: fmt.Sprint("db", databases.Add(1)), Create: true, Admin: admin, User: admin,
 	}}
-	d.Place = Place{Cut: relay.Cut, Heal: relay.Heal, Dump: func() string { return d.ask("SELECT * FROM /.*/") }}
-	d.Remote = func(storage spool.Storage) spool.Remote { return influxdb.New(*d.settings, storage) }
+	d.Place = d.at("http://" + relay.Address)
+	d.Cut, d.Heal = relay.Cut, relay.Heal
 	return d
+}
+
+// at returns the place as reached by url.
+func (d *database) at(url string) Place {
+	return Place{
+		URL: d.url, At: d.at, LastRequest: []string{"/write", "kind=PUT"},
+		Dump: func() string { return d.ask("SELECT * FROM /.*/") },
+		Remote: func(storage spool.Storage) spool.Remote {
+			settings := *d.settings
+			settings.URL = url
+			return influxdb.New(settings, storage)
+		},
+	}
 }
 
 func (d *database) post(path string, parameters url.Values, body string) string {
@@ -78,18 +91,25 @@ func TestInfluxDB(t *testing.T) {
 		"another program's fields do not block": testFieldConflict,
 		"another program's points stay":         testForeignPoints,
 		"a policy set later drops no upload":    testLaterPolicy,
+		"a late sweep removes nothing":          testLateSweep,
+		"a late record replaces nothing":        testLateRecord,
+		"varying members make bounded fields":   testVaryingMembers,
+		"wildcards share a series":              testWildcardSeries,
+		"another shard's type hides no value":   testTypeInAnotherShard,
+		"a login page is no acknowledgement":    testLoginPage,
+		"2.x: create, purge and drop":           testV2Life,
+		"2.x: a retention period needs a ttl":   testV2Retention,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newDatabase(t, server)) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newDatabase(t, server))
+		})
 	}
 }
 
 func BenchmarkInfluxDB(b *testing.B) {
 	server := testkit.StartInfluxDB(b)
-	Benchmark(b, func(b *testing.B) Place {
-		database := newDatabase(b, server)
-		database.settings.URL = server.URL
-		return database.Place
-	})
+	Benchmark(b, func(b *testing.B) Place { return newDatabase(b, server).At(server.URL) })
 }
 
 func testGraphs(t *testing.T, d *database) {

@@ -23,7 +23,10 @@ import (
 //	varve_only     tag "record", on a point that is not history
 //	varve_tie      tag, on a point that shares its nanosecond with another
 const (
-	columns = `"kind"::tag,"varve_only"::tag,"varve_tie"::tag,"timestamp","encoding_prefix","encoding_suffix","base64","value","varve","varve_record"`
+	// The types are spelled out, since another program's field of the same name,
+	// in any shard, would otherwise decide them and hide ours.
+	columns = `"kind"::tag,"varve_only"::tag,"varve_tie"::tag,"timestamp"::string,"encoding_prefix"::integer,` +
+		`"encoding_suffix"::string,"base64"::boolean,"value"::string,"varve"::string,"varve_record"::integer`
 
 	kindPut    = "PUT"
 	kindDelete = "DEL"
@@ -109,8 +112,8 @@ func appendText(b []byte, text string) []byte {
 // lineWriter makes lines of the line protocol.
 type lineWriter struct {
 	*database
-	// bare leaves out the fields for graphs.
-	bare bool
+	// graph is nil to leave out the fields for graphs.
+	graph *graph
 	// The latest encoding, its text, and whether the text tells all of it.
 	encoding     backends.Encoding
 	encodingText string
@@ -150,21 +153,21 @@ func (w *lineWriter) append(b []byte, p *point) []byte {
 	if b = append(b, '"'); p.record > 0 {
 		b = append(strconv.AppendUint(append(b, ",varve_record="...), p.record, 10), 'i')
 	}
-	if !w.bare && p.Kind == backends.Put {
-		b = appendGraphFields(b, p.Payload)
+	if w.graph != nil && p.Kind == backends.Put && p.measurement != wildcardMeasurement {
+		b = w.graph.append(b, p)
 	}
 	return append(strconv.AppendInt(append(b, ' '), p.Timestamp.Time.UnixNano(), 10), '\n')
 }
 
 // readPoint returns a nil Event for a row that is no sample at all.
-func (d *database) readPoint(measurement string, r *row) (p point, err error) {
-	kind := r.text("kind")
-	if kind != kindPut && kind != kindDelete && kind != kindNone || r.value("timestamp") == nil {
+func (d *database) readPoint(r *row) (p point, err error) {
+	kind, measurement := r.text("kind"), r.measurement
+	if kind != kindPut && kind != kindDelete && kind != kindNone || !r.has("timestamp") {
 		return p, nil
 	}
 	p = point{
 		Event: new(backends.Event), measurement: measurement, onlyRecord: r.text("varve_only") != "", tie: r.text("varve_tie"),
-		record: uint64(r.integer("varve_record")), none: kind == kindNone, foreign: r.value("varve") == nil, at: r.integer("time"),
+		record: uint64(r.integer("varve_record")), none: kind == kindNone, foreign: !r.has("varve"), at: r.integer("time"),
 	}
 	if rest := r.text("varve"); rest != "" {
 		var encoded []byte
@@ -174,14 +177,16 @@ func (d *database) readPoint(measurement string, r *row) (p point, err error) {
 	} else {
 		p.Key, p.Encoding.ID = d.keyOf(measurement), uint16(r.integer("encoding_prefix"))
 		if text := r.text("encoding_suffix"); text != "" {
-			p.Encoding = d.storage.ParseEncoding(text)
+			p.Encoding = d.storage.ParseEncoding(strings.Clone(text))
 		}
 		if kind == kindDelete {
 			p.Kind = backends.Purge // zenohd's delete erases what came before
 		}
 		p.Timestamp, err = hlc.ParseTimestamp(r.text("timestamp"))
 	}
-	if p.Payload = []byte(r.text("value")); err == nil && r.value("base64") == true {
+	if !r.flag("base64") {
+		p.Payload = []byte(r.text("value"))
+	} else if err == nil {
 		p.Payload, err = base64.StdEncoding.DecodeString(r.text("value"))
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package influxdb
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/internal/binenc"
@@ -9,9 +10,21 @@ import (
 
 // The first byte of a key in the catalog says what the entry is.
 const (
+	fieldSpace  = "f" // measurement → graphFields
 	seriesSpace = "k" // key → series
-	staleSpace  = "s" // key → present while it has points to sweep
+	staleSpace  = "s" // key → while it has points to sweep, a time that none of them is after
 )
+
+// encodeStale counts down from the end of time, so that a bare 1 covers any point.
+func encodeStale(until int64) []byte { return binary.AppendUvarint(nil, uint64(math.MaxInt64-until)) }
+
+// staleUntil returns zero if key has nothing to sweep.
+func staleUntil(c *spool.Catalog, key string) int64 {
+	if before, n := binary.Uvarint(c.Get(staleSpace + key)); n > 0 {
+		return math.MaxInt64 - int64(before)
+	}
+	return 0
+}
 
 // series is what the catalog knows of one key's points. Times are nanoseconds.
 type series struct {

@@ -1,6 +1,7 @@
 package influxdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-io/varve/backends"
@@ -31,7 +31,7 @@ func (d *database) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch)
 		return nil
 	}
 	var erasures []string
-	var points, wildcards []point
+	var points []point
 	for _, change := range b.Keys {
 		s := d.seriesOf(c, change.Key)
 		if change.Erasure != nil {
@@ -42,29 +42,29 @@ func (d *database) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch)
 			erasures = append(erasures, statements...)
 		}
 		stale := s.ownPoint && (change.Record != nil || change.Dropped) || s.dropped && change.Erasure != nil
+		until := s.record
 		var err error
 		if points, err = planPoints(points, b, change, &s); err != nil {
 			return err
 		}
+		if change.Dropped {
+			until = max(until, s.record) // the mark goes too, once the key has no other point
+		}
 		if c.Set(seriesSpace+change.Key, s.encode()); stale || change.Dropped {
-			c.Set(staleSpace+change.Key, []byte{1})
+			c.Set(staleSpace+change.Key, encodeStale(max(until, staleUntil(c, change.Key))))
 		}
 	}
-	for _, e := range b.Wildcards {
-		wildcards = append(wildcards, point{Event: e, measurement: wildcardMeasurement, tie: wildcardTie(e)})
-	}
-	var forgotten []string
-	for _, e := range b.DroppedWildcards {
-		forgotten = append(forgotten, fmt.Sprintf(`DELETE FROM %s WHERE "varve_tie"='%s' AND time=%d`,
-			quoteName(wildcardMeasurement), wildcardTie(e), e.Timestamp.Time.UnixNano()))
+	wildcards, forgotten, err := planWildcards(b)
+	if err != nil {
+		return err
 	}
 	for _, step := range []func() error{
 		c.Err,
-		func() error { return d.user.run(ctx, erasures) },
-		func() error { return d.writePoints(ctx, wildcards) },
-		func() error { return d.writePoints(ctx, points) },
+		func() error { return d.delete(ctx, c, erasures) },
+		func() error { return d.writePoints(ctx, c, wildcards) },
+		func() error { return d.writePoints(ctx, c, points) },
 		func() error { return d.writeHorizons(ctx, b.Horizons) },
-		func() error { return d.user.run(ctx, forgotten) },
+		func() error { return d.delete(ctx, c, forgotten) },
 	} {
 		if err := step(); err != nil {
 			return err
@@ -73,17 +73,12 @@ func (d *database) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch)
 	return nil
 }
 
-// wildcardTie is the same for few wildcard events, as series are costly, but
-// never for two in one nanosecond.
-func wildcardTie(e *backends.Event) string {
-	return fmt.Sprintf("%s/%s/%x", tieOf(e.Timestamp), e.Kind, xxh3.HashString(e.Key))
-}
-
+// writeHorizons overwrites one point an hour, which no retention policy refuses.
 func (d *database) writeHorizons(ctx context.Context, h *backends.Horizons) error {
 	if h == nil {
 		return nil
 	}
-	return d.user.write(ctx, noteLine(horizonsMeasurement, fmt.Sprintf("%d %d %d", h.History, h.Expiry, h.Tombstones)))
+	return d.user.write(ctx, fmt.Sprintf(`%s note="%d %d %d" %d`, horizonsMeasurement, h.History, h.Expiry, h.Tombstones, thisHour()))
 }
 
 // planPoints adds the points of one key, and brings s up to date.
@@ -121,12 +116,15 @@ func planPoints(points []point, b *spool.Batch, change *spool.Change, s *series)
 	return points, nil
 }
 
+// around reaches two nanoseconds each way, as an older zenohd rounds the other way.
+func around(t hlc.Time) backends.Span {
+	const reach = 10
+	return backends.Span{From: t - min(t, reach), To: t + min(hlc.MaxTime-t, reach)}
+}
+
 // sharesNanosecond reports whether another event of the key could have e's point.
 func sharesNanosecond(local backends.Reader, e *backends.Event) (bool, error) {
-	const reach = 10 // two nanoseconds, as an older zenohd rounds the other way
-	at := e.Timestamp.Time
-	span := backends.Span{From: at - min(at, reach), To: at + min(hlc.MaxTime-at, reach)}
-	for other, err := range local.History(e.Key, span, backends.OldestFirst, backends.Heads) {
+	for other, err := range local.History(e.Key, around(e.Timestamp.Time), backends.OldestFirst, backends.Heads) {
 		if err != nil || other.Timestamp != e.Timestamp {
 			return true, err
 		}
@@ -134,37 +132,52 @@ func sharesNanosecond(local backends.Reader, e *backends.Event) (bool, error) {
 	return false, nil
 }
 
-func (d *database) writePoints(ctx context.Context, points []point) error {
+func (d *database) writePoints(ctx context.Context, c *spool.Catalog, points []point) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRequests)
-	for len(points) > 0 {
+	w := lineWriter{database: d, graph: &graph{catalog: c}}
+	for len(points) > 0 && ctx.Err() == nil {
 		count := 0
 		for size := 0; count < len(points) && count < requestPoints && size < requestBytes; count++ {
 			size += points[count].Size()
 		}
-		some := points[:count]
+		some, lines := points[:count], w.lines(points[:count])
 		points = points[count:]
 		group.Go(func() error {
-			err := d.request(ctx, some, false)
+			err := d.request(ctx, c, lines)
 			if errors.Is(err, errFieldType) {
 				// Some other program has used a name. The sample matters more than its graph.
-				err = d.request(ctx, some, true)
+				err = d.request(ctx, c, (&lineWriter{database: d}).lines(some))
 			}
 			return err
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err == nil && len(points) > 0 {
+		err = context.Cause(ctx)
+	}
+	return err
 }
 
-func (d *database) request(ctx context.Context, points []point, bare bool) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	w := lineWriter{database: d, bare: bare}
+func (w *lineWriter) lines(points []point) string {
 	lines := w.append(nil, &points[0])
 	lines = slices.Grow(lines, min(len(lines)*len(points)*9/8, 2*requestBytes))
 	for i := 1; i < len(points); i++ {
 		lines = w.append(lines, &points[i])
 	}
-	return d.user.write(ctx, strings.TrimSuffix(binenc.Alias(lines), "\n"))
+	return strings.TrimSuffix(binenc.Alias(lines), "\n")
+}
+
+// request lets the database drop points only if they have outlived the ttl.
+func (d *database) request(ctx context.Context, c *spool.Catalog, lines string) error {
+	err := c.Owned(ctx)
+	if err == nil {
+		err = d.user.write(ctx, lines)
+	}
+	if errors.Is(err, errTooOld) {
+		if _, kept, failure := d.retention(ctx); failure != nil || kept > 0 {
+			err = cmp.Or(failure, d.checkRetention(kept))
+		}
+	}
+	return err
 }

@@ -1,10 +1,12 @@
 package objects
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
@@ -61,7 +63,7 @@ type Archive struct {
 	// know yet: of an upload that failed, or written by another program.
 	held map[string]entry
 	// obsolete segments wait for Tidy. Until swept, there may be others too.
-	obsolete []string
+	obsolete []Object
 	swept    bool
 }
 
@@ -95,11 +97,25 @@ func (a *Archive) ReadLease(ctx context.Context) ([]byte, string, error) {
 
 // WriteLease implements spool.Remote.
 func (a *Archive) WriteLease(ctx context.Context, lease []byte, version string) error {
-	return a.bucket.Swap(ctx, LeaseName, version, lease)
+	_, err := a.bucket.Put(ctx, Object{Name: LeaseName, Version: version}, lease)
+	if errors.Is(err, ErrChanged) {
+		// A request that was sent again, for want of an answer, meets its own effect.
+		var now []byte
+		if now, _, err = a.ReadLease(ctx); err == nil && !bytes.Equal(now, lease) {
+			err = spool.ErrLeaseChanged
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return a.bucket.Sync()
 }
 
 // Destroy implements spool.Remote.
-func (a *Archive) Destroy(ctx context.Context, _ *spool.Catalog) error { return a.bucket.Destroy(ctx) }
+func (a *Archive) Destroy(ctx context.Context) error { return a.bucket.Destroy(ctx) }
+
+// Close implements spool.Remote.
+func (a *Archive) Close() { a.bucket.Close() }
 
 // Upload implements spool.Remote. A read-only archive only notes the changes.
 func (a *Archive) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch) error {
@@ -140,11 +156,14 @@ func (a *Archive) Tidy(ctx context.Context, c *spool.Catalog, hurry bool) error 
 		}
 		a.swept = true
 	}
-	if err := each(ctx, a.obsolete, a.bucket.Delete); err != nil {
+	if err := a.remove(ctx, c, a.obsolete); err != nil {
 		return err
 	}
 	a.obsolete = nil
-	return a.compactJournal(ctx, c, hurry)
+	if err := a.compactJournal(ctx, c, hurry); err != nil {
+		return err
+	}
+	return a.bucket.Sync()
 }
 
 // each calls do for every item, several at a time.
@@ -152,14 +171,17 @@ func each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 	if len(items) == 1 {
 		return do(ctx, items[0])
 	}
+	// Each goroutine takes many items, since a request grows its stack far.
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelRequests)
-	for _, item := range items {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
+	var taken atomic.Int64
+	for range min(parallelRequests, len(items)) {
+		group.Go(func() (err error) {
+			for i := taken.Add(1) - 1; i < int64(len(items)) && err == nil; i = taken.Add(1) - 1 {
+				if err = ctx.Err(); err == nil {
+					err = do(ctx, items[i])
+				}
 			}
-			return do(ctx, item)
+			return err
 		})
 	}
 	return group.Wait()

@@ -23,6 +23,8 @@ import (
 var (
 	// ErrNotFound reports an object that does not exist.
 	ErrNotFound = errors.New("no such object")
+	// ErrChanged reports an object that is not at the expected version.
+	ErrChanged = errors.New("another program has changed it")
 	// ErrBadName reports a name that this place refuses or has another use for.
 	ErrBadName = errors.New("the name cannot be used")
 )
@@ -45,19 +47,21 @@ type Object struct {
 type Bucket interface {
 	// Prepare is that of spool.Remote.
 	Prepare(ctx context.Context, create bool) error
-	// Put atomically and durably replaces the object o.Name, and records what
-	// it can of o's timestamp and encoding.
+	// Put atomically replaces the object if it has o.Version, or for an empty one
+	// does not exist. It records what it can of o's timestamp and encoding.
 	Put(ctx context.Context, o Object, body []byte) (version string, err error)
-	// Swap is Put if the object has that version, or for an empty one does not
-	// exist. Otherwise it returns spool.ErrLeaseChanged.
-	Swap(ctx context.Context, name, version string, body []byte) error
 	// Get reads length bytes from offset, or with length zero the whole object.
 	Get(ctx context.Context, name string, offset, length int64) (Object, []byte, error)
 	Stat(ctx context.Context, name string) (Object, error)
-	// Delete durably removes an object, if it exists.
-	Delete(ctx context.Context, name string) error
+	// Delete removes the object, if it exists. Unless o.Version is empty, it
+	// should leave any other version alone.
+	Delete(ctx context.Context, o Object) error
+	// Sync makes all earlier changes durable.
+	Sync() error
 	// List visits the objects under a folder ("" or "name/") in any order.
 	List(ctx context.Context, folder string, visit func(Object) error) error
 	// Destroy removes every object, and the place itself.
 	Destroy(ctx context.Context) error
+	// Close is that of spool.Remote.
+	Close()
 }

@@ -22,23 +22,22 @@ func (a *Archive) frame(ctx context.Context, name string, offset, length int64) 
 	return unpack(name, packed)
 }
 
-func (a *Archive) runsOf(ctx context.Context, s *segment) ([]run, error) {
-	name := s.name()
-	p, err := a.cache.get(partName{name, s.index}, func() (part, error) {
-		index, err := a.frame(ctx, name, s.index, s.end-s.index)
-		if err != nil {
-			return part{}, err
-		}
-		runs, err := s.decodeIndex(index)
-		return part{runs: runs, size: cap(index) + cap(runs)*int(unsafe.Sizeof(run{}))}, err
-	})
-	return p.runs, err
+// loadIndex reads the pages of the index between two offsets.
+func (a *Archive) loadIndex(ctx context.Context, s *segment, from, to int64) (part, error) {
+	index, err := a.frame(ctx, s.name(), from, to-from)
+	if err != nil {
+		return part{}, err
+	}
+	runs, err := s.decodeIndex(index)
+	return part{runs: runs, size: cap(index) + cap(runs)*int(unsafe.Sizeof(run{}))}, err
 }
 
-// wanted is the heads, oldest first, whose values one segment holds.
+// wanted is the heads, oldest first, whose values one segment holds, and the page
+// of its index that lists them.
 type wanted struct {
 	segment
-	heads []*spool.Head
+	from, to int64
+	heads    []*spool.Head
 }
 
 // FetchHistory implements spool.Remote.
@@ -48,17 +47,17 @@ func (a *Archive) FetchHistory(ctx context.Context, c *spool.Catalog, heads []*s
 	byPosition := map[uint64]*wanted{}
 	for _, h := range heads {
 		if current == nil || h.Position < current.first || h.Position > current.last {
-			var s segment
+			found := new(wanted)
 			for _, value := range c.Scan(segmentSpace, positionText(h.Position)) {
-				s = decodeSegment(c, value)
+				found.segment = decodeSegment(c, value)
+				found.from, found.to = found.page(h.Key)
 				break
 			}
-			if s.end == 0 || h.Position < s.first || c.Err() != nil {
+			if found.from >= found.to || h.Position < found.first || c.Err() != nil {
 				return lacks("the archive", h)
 			}
-			if current = byPosition[s.last]; current == nil {
-				current = &wanted{segment: s}
-				byPosition[s.last], all = current, append(all, current)
+			if current = byPosition[found.last]; current == nil {
+				current, byPosition[found.last], all = found, found, append(all, found)
 			}
 		}
 		current.heads = append(current.heads, h)
@@ -71,11 +70,12 @@ func lacks(where string, h *spool.Head) error {
 }
 
 func (a *Archive) fetchFrom(ctx context.Context, w *wanted) error {
-	runs, err := a.runsOf(ctx, &w.segment)
+	name := w.name()
+	index, err := a.cache.get(partName{name, w.from}, func() (part, error) { return a.loadIndex(ctx, &w.segment, w.from, w.to) })
 	if err != nil {
 		return err
 	}
-	name := w.name()
+	runs := index.runs
 	for heads := w.heads; len(heads) > 0; {
 		first := heads[0]
 		if runs = runsFrom(runs, first.Key, first.Timestamp); len(runs) == 0 || runs[0].key != first.Key {

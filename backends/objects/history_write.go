@@ -30,11 +30,11 @@ type historyUpload struct {
 	catalog  *spool.Catalog
 	batch    *spool.Batch
 	erasures map[string]*spool.Erasure
-	replaced []string
+	replaced []Object
 }
 
-// uploadHistory returns the names of the segments that it has replaced.
-func (a *Archive) uploadHistory(ctx context.Context, c *spool.Catalog, b *spool.Batch) ([]string, error) {
+// uploadHistory returns the segments that it has replaced.
+func (a *Archive) uploadHistory(ctx context.Context, c *spool.Catalog, b *spool.Batch) ([]Object, error) {
 	u := historyUpload{Archive: a, catalog: c, batch: b, erasures: map[string]*spool.Erasure{}}
 	erased, next := backends.Span{From: hlc.MaxTime}, segment{first: b.First, last: b.Last}
 	for _, change := range b.Keys {
@@ -110,7 +110,7 @@ func (u *historyUpload) append(ctx context.Context, next segment) error {
 
 // erase rewrites s without the erased events, if it has any.
 func (u *historyUpload) erase(ctx context.Context, s *segment) error {
-	runs, err := u.runsOf(ctx, s)
+	index, err := u.loadIndex(ctx, s, s.index, s.end)
 	if errors.Is(err, spool.ErrMoved) {
 		u.retire(s) // someone has removed it, and with it all that was to go
 		return nil
@@ -118,7 +118,7 @@ func (u *historyUpload) erase(ctx context.Context, s *segment) error {
 		return err
 	}
 	some, all := false, true
-	for _, r := range runs {
+	for _, r := range index.runs {
 		x := u.erasures[r.key]
 		some, all = some || x != nil && r.first.Before(x.Before), all && x != nil && r.last.Before(x.Before)
 	}
@@ -138,7 +138,7 @@ func (u *historyUpload) erase(ctx context.Context, s *segment) error {
 
 func (u *historyUpload) retire(s *segment) {
 	u.catalog.Set(s.key(), nil)
-	u.replaced = append(u.replaced, s.name())
+	u.replaced = append(u.replaced, Object{Name: s.name()})
 }
 
 // take adds to events what the batch does not erase of s.
@@ -183,7 +183,7 @@ func (u *historyUpload) write(ctx context.Context, first, last uint64, events hi
 		}
 	})
 	u.catalog.Set(s.key(), s.encode())
-	_, err := u.bucket.Put(ctx, Object{Name: s.name()}, object)
+	_, err := u.put(ctx, u.catalog, Object{Name: s.name()}, object)
 	return err
 }
 
@@ -199,7 +199,7 @@ func (a *Archive) findOrphans(ctx context.Context, c *spool.Catalog) error {
 	}
 	return a.bucket.List(ctx, historyFolder, func(o Object) error {
 		if !live[o.Name] {
-			a.obsolete = append(a.obsolete, o.Name)
+			a.obsolete = append(a.obsolete, Object{Name: o.Name})
 		}
 		return nil
 	})

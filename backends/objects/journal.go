@@ -3,7 +3,6 @@ package objects
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -101,19 +100,15 @@ func (a *Archive) writePages(ctx context.Context, c *spool.Catalog, entries iter
 	return write(needed)
 }
 
-// putPage replaces a page only after a look at the lease, so that a request
-// which was held up through a takeover cannot replace one of the new owner's.
+// putPage makes a page durable only after all that it refers to.
 func (a *Archive) putPage(ctx context.Context, c *spool.Catalog, name string, page []byte) error {
-	err := c.Owned(ctx)
-	if err == nil {
-		err = a.bucket.Swap(ctx, name, "", page)
+	if err := a.bucket.Sync(); err != nil {
+		return err
 	}
-	if errors.Is(err, spool.ErrLeaseChanged) {
-		if err = c.Owned(ctx); err == nil {
-			_, err = a.bucket.Put(ctx, Object{Name: name}, page)
-		}
+	if _, err := a.put(ctx, c, Object{Name: name}, page); err != nil {
+		return err
 	}
-	return err
+	return a.bucket.Sync()
 }
 
 // record journals the catalog's changes, as one page and so atomically.
@@ -150,11 +145,11 @@ func (a *Archive) compactJournal(ctx context.Context, c *spool.Catalog, hurry bo
 			return err
 		}
 	}
-	var obsolete []string
+	var obsolete []Object
 	for number := j.oldest; number < j.needed; number++ {
-		obsolete = append(obsolete, pageName(number))
+		obsolete = append(obsolete, Object{Name: pageName(number)})
 	}
-	if err := each(ctx, obsolete, a.bucket.Delete); err != nil {
+	if err := a.remove(ctx, c, obsolete); err != nil {
 		return err
 	}
 	j.oldest = j.needed
@@ -166,20 +161,20 @@ func (a *Archive) replayJournal(ctx context.Context, r *spool.Restorer) error {
 	if err := a.loadJournal(ctx); err != nil {
 		return err
 	}
+	var numbers []uint64
 	for number := a.journal.needed; number < a.journal.next; number++ {
-		page, err := a.readPage(ctx, number)
-		if err != nil {
-			return err
-		}
+		numbers = append(numbers, number)
+	}
+	if err := inOrder(ctx, numbers, a.readPage, func(number uint64, page binenc.Reader) error {
 		for page.Uint64(); len(page.Rest) > 0; {
 			r.Set(string(page.Bytes()), page.Bytes())
 		}
 		if page.Failed {
 			return corrupt(pageName(number))
 		}
-		if err := r.Step(); err != nil {
-			return err
-		}
+		return r.Step()
+	}); err != nil {
+		return err
 	}
 	position, _ := strconv.ParseUint(string(r.Get(positionKey)), 16, 64) // none is zero
 	if position < r.Position {

@@ -1,12 +1,16 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/internal/binenc"
 )
+
+const objectsPerStep = 1024
 
 // Restore implements spool.Remote.
 func (a *Archive) Restore(ctx context.Context, r *spool.Restorer) error {
@@ -21,9 +25,12 @@ func (a *Archive) Restore(ctx context.Context, r *spool.Restorer) error {
 		}
 	}
 	c := r.Catalog
-	for _, value := range c.Scan(recordSpace, "") {
+	var lagging []string
+	for key, value := range c.Scan(recordSpace, "") {
 		n := decodeEntry(c, value)
-		r.Record(n.head(), n.whole)
+		if r.Record(n.head(), n.whole); n.lags() {
+			lagging = append(lagging, key)
+		}
 		if err := r.Step(); err != nil {
 			return err
 		}
@@ -41,29 +48,70 @@ func (a *Archive) Restore(ctx context.Context, r *spool.Restorer) error {
 	if value := c.Get(horizonsKey); len(value) > 0 {
 		r.Horizons(spool.ReadHorizons(&binenc.Reader{Rest: value}))
 	}
-	for _, value := range c.Scan(segmentSpace, "") {
-		s := decodeSegment(c, value)
-		if err := errors.Join(c.Err(), a.restoreSegment(ctx, r, &s)); err != nil {
+	if err := a.restoreHistory(ctx, r); err != nil || !r.Leased || a.storage.ReadOnly {
+		return err
+	}
+	return a.succeed(ctx, r, lagging)
+}
+
+func (a *Archive) restoreHistory(ctx context.Context, r *spool.Restorer) error {
+	var segments []segment
+	for _, value := range r.Scan(segmentSpace, "") {
+		segments = append(segments, decodeSegment(r.Catalog, value))
+	}
+	if err := r.Err(); err != nil {
+		return err
+	}
+	return inOrder(ctx, segments, func(ctx context.Context, s segment) ([]byte, error) {
+		return a.frame(ctx, s.name(), s.heads, s.index-s.heads)
+	}, func(s segment, heads []byte) error {
+		return s.eachHead(heads, func(h *spool.Head) error {
+			r.History(h)
+			return r.Step()
+		})
+	})
+}
+
+// inOrder reads a few items at once, and uses them one by one.
+func inOrder[T, R any](ctx context.Context, items []T, read func(context.Context, T) (R, error), use func(T, R) error) error {
+	const ahead = 4
+	for some := range slices.Chunk(items, ahead) {
+		var results [ahead]R
+		err := each(ctx, []int{0, 1, 2, 3}[:len(some)], func(ctx context.Context, i int) (err error) {
+			results[i], err = read(ctx, some[i])
+			return err
+		})
+		for i := 0; i < len(some) && err == nil; i++ {
+			err = use(some[i], results[i])
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *Archive) restoreSegment(ctx context.Context, r *spool.Restorer, s *segment) error {
-	heads, err := a.frame(ctx, s.name(), s.heads, s.index-s.heads)
-	if err != nil {
-		return err
+// succeed writes the objects that the last owner had left for later. Before that
+// it takes the journal's next page, which that owner may still be sending.
+func (a *Archive) succeed(ctx context.Context, r *spool.Restorer, lagging []string) error {
+	err := a.record(ctx, r.Catalog)
+	for keys := range slices.Chunk(lagging, objectsPerStep) {
+		b := spool.Batch{Last: r.Position}
+		for _, key := range keys {
+			b.Keys = append(b.Keys, &spool.Change{Key: key, Record: new(entryOf(r.Catalog, key).Event)})
+		}
+		if err = cmp.Or(err, r.Err()); err == nil {
+			err = a.Upload(ctx, r.Catalog, &b)
+		}
+		if err == nil {
+			err = r.Flush()
+		}
 	}
-	return s.eachHead(heads, func(h *spool.Head) error {
-		r.History(h)
-		return r.Step()
-	})
+	return err
 }
 
 // adoptAll makes records of the objects that are there, and reads only the small ones.
 func (a *Archive) adoptAll(ctx context.Context, r *spool.Restorer) error {
-	const objectsPerStep = 1024
 	var step []*finding
 	adopted := false
 	flush := func() error {

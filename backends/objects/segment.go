@@ -18,10 +18,14 @@ import (
 //
 //	blocks   runs of events, each run of one key; about blockBytes unpacked
 //	heads    for each run its key, a count, and each event's size and head
-//	index    for each run its key, first and last timestamp, and place
+//	index    for each run its key, first and last timestamp, and place;
+//	         in pages of about indexPageBytes, with all of a key on one
 //
-// A read takes the index and one block; a rebuild takes only the heads.
-const blockBytes = 64 << 10
+// A read takes one page and one block; a rebuild takes only the heads.
+const (
+	blockBytes     = 64 << 10
+	indexPageBytes = 16 << 10
+)
 
 // segment is what the catalog knows of one.
 type segment struct {
@@ -32,6 +36,9 @@ type segment struct {
 	bytes       uint64 // unpacked
 	// The offsets at which the heads and the index start, and the object ends.
 	heads, index, end int64
+	// pages has, for each page of the index but the first, a text that parts its
+	// keys from the earlier ones, and its offset. It aliases the catalog's entry.
+	pages []byte
 }
 
 func (s *segment) name() string {
@@ -47,16 +54,28 @@ func (s *segment) encode() (b []byte) {
 	} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return b
+	return append(b, s.pages...)
+}
+
+// page returns the offsets between which the index lists key.
+func (s *segment) page(key string) (from, to int64) {
+	from = s.index
+	for in := (binenc.Reader{Rest: s.pages}); len(in.Rest) > 0 && !in.Failed; from = to {
+		if start := in.Bytes(); key < string(start) {
+			return from, int64(in.Uvarint())
+		}
+		to = int64(in.Uvarint())
+	}
+	return from, s.end
 }
 
 func decodeSegment(c *spool.Catalog, b []byte) segment {
 	in := binenc.Reader{Rest: b}
 	s := segment{
 		in.Uvarint(), in.Uvarint(), in.Uvarint(), backends.Span{From: hlc.Time(in.Uvarint()), To: hlc.Time(in.Uvarint())},
-		in.Uvarint(), in.Uvarint(), int64(in.Uvarint()), int64(in.Uvarint()), int64(in.Uvarint()),
+		in.Uvarint(), in.Uvarint(), int64(in.Uvarint()), int64(in.Uvarint()), int64(in.Uvarint()), nil,
 	}
-	if in.Failed || s.heads < 0 || s.index <= s.heads || s.end <= s.index {
+	if s.pages = in.Rest; in.Failed || s.heads < 0 || s.index <= s.heads || s.end <= s.index {
 		c.Fail()
 	}
 	return s
@@ -74,19 +93,17 @@ type run struct {
 
 // packSegment returns the object for each key's sorted events, and fills in s.
 func packSegment(s *segment, keys iter.Seq[[]*backends.Event]) []byte {
-	var object, block, heads, index []byte
-	var open []run
+	var object, block, heads []byte
+	var runs []run
+	closed := 0 // the runs before this one are in the object
 	closeBlock := func() {
 		offset := len(object)
 		object = packer.EncodeAll(block, object)
-		for _, r := range open {
-			index = binenc.AppendTimestamp(binenc.AppendTimestamp(binenc.AppendBytes(index, r.key), r.first), r.last)
-			for _, n := range []uint64{uint64(offset), uint64(len(object) - offset), r.from, r.to} {
-				index = binary.AppendUvarint(index, n)
-			}
+		for ; closed < len(runs); closed++ {
+			runs[closed].offset, runs[closed].length = int64(offset), int64(len(object)-offset)
 		}
 		s.bytes += uint64(len(block))
-		block, open = block[:0], open[:0]
+		block = block[:0]
 	}
 	s.span = backends.Span{From: hlc.MaxTime}
 	for events := range keys {
@@ -98,20 +115,36 @@ func packSegment(s *segment, keys iter.Seq[[]*backends.Event]) []byte {
 			r.to, heads = uint64(len(block)), appendHeads(heads, events[:n])
 			s.events, events = s.events+uint64(n), events[n:]
 			s.span = backends.Span{From: min(s.span.From, r.first.Time), To: max(s.span.To, r.last.Time)}
-			if open = append(open, r); len(block) >= blockBytes {
+			if runs = append(runs, r); len(block) >= blockBytes {
 				closeBlock()
 			}
 		}
 	}
-	if len(open) > 0 {
+	if closed < len(runs) {
 		closeBlock()
 	}
 	s.heads = int64(len(object))
 	object = packer.EncodeAll(heads, object)
 	s.index = int64(len(object))
-	object = packer.EncodeAll(index, object)
+	object = s.appendIndex(object, runs)
 	s.end = int64(len(object))
 	return object
+}
+
+func (s *segment) appendIndex(object []byte, runs []run) []byte {
+	var page []byte
+	for i, r := range runs {
+		if len(page) >= indexPageBytes && r.key != runs[i-1].key {
+			object, page = packer.EncodeAll(page, object), page[:0]
+			length := sort.Search(len(r.key), func(n int) bool { return r.key[:n] > runs[i-1].key })
+			s.pages = binary.AppendUvarint(binenc.AppendBytes(s.pages, r.key[:length]), uint64(len(object)))
+		}
+		page = binenc.AppendTimestamp(binenc.AppendTimestamp(binenc.AppendBytes(page, r.key), r.first), r.last)
+		for _, n := range []uint64{uint64(r.offset), uint64(r.length), r.from, r.to} {
+			page = binary.AppendUvarint(page, n)
+		}
+	}
+	return packer.EncodeAll(page, object)
 }
 
 func appendHeads(b []byte, events []*backends.Event) []byte {

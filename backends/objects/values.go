@@ -21,7 +21,7 @@ type entry struct {
 	whole bool
 	// name is empty for a tombstone, which has no object.
 	name, version string
-	// size and hash are the payload's. The hash is zero if it was never read.
+	// size and hash are the object's. The hash is zero if it was never read.
 	size, hash uint64
 }
 
@@ -63,6 +63,11 @@ func entryOf(c *spool.Catalog, key string) entry {
 	return entry{}
 }
 
+// lags reports whether the object is yet to get the payload; see valueUpload.skip.
+func (n *entry) lags() bool {
+	return n.whole && n.Kind == backends.Put && (n.name == "" || n.hash != xxh3.Hash(n.Payload))
+}
+
 func (n *entry) head() *spool.Head {
 	h := &spool.Head{Event: n.Event, ValueSize: spool.ValueSize(&n.Event)}
 	if !n.whole {
@@ -84,23 +89,51 @@ type valueUpload struct {
 	stored  bool
 }
 
+// maxSkippedBytes is the largest value that goes into the journal to save a request.
+const maxSkippedBytes = 16 << 10
+
+// skip leaves the object as it is if a later batch will replace it anyway, and
+// keeps the value in the journal until then. A store that has fallen behind so
+// writes each key once, and not once per batch, and can catch up.
+func (u *valueUpload) skip(later backends.Cursor, old *entry) {
+	if u.stored || u.name != old.name || len(u.payload) > maxSkippedBytes {
+		return
+	}
+	if now := later.Find(u.Key); now != nil && now.Timestamp != u.Timestamp {
+		u.Payload, u.whole, u.stored = u.payload, true, true
+		u.size, u.hash = old.size, old.hash
+	}
+}
+
 // uploadValues first removes objects, so that their names are free again.
 func (a *Archive) uploadValues(ctx context.Context, c *spool.Catalog, b *spool.Batch) error {
 	var uploads []*valueUpload
-	var removals []string
+	var removals []Object
+	var later backends.Cursor
+	if b.Behind && !a.storage.ReadOnly {
+		var err error
+		if later, err = b.Local.Records(backends.Heads); err != nil {
+			return err
+		}
+		defer later.Close() // after a failed read nothing is skipped
+	}
 	for _, change := range b.Keys {
 		if change.Record == nil && !change.Dropped {
 			continue
 		}
 		old, held := entryOf(c, change.Key), a.held[change.Key]
 		u := planValue(change, &old, &held)
-		for _, name := range []string{old.name, held.name} {
-			if name != "" && name != u.name {
-				removals = append(removals, name)
-				claimName(c, name, "")
+		if later != nil && change.Record != nil && change.Erasure == nil && held.name == "" {
+			u.skip(later, &old)
+		}
+		for _, was := range []*entry{&old, &held} {
+			if was.name != "" && was.name != u.name {
+				removals = append(removals, Object{Name: was.name, Version: was.version})
+				claimName(c, was.name, "")
 			}
 		}
-		if len(old.Payload) > 0 && (change.Dropped || change.Erasure != nil || u.Kind != backends.Put) {
+		// The journal has attachments, and values that were once small, too.
+		if change.Erasure != nil || old.Key != "" && old.Kind == backends.Put && (change.Dropped || u.Kind != backends.Put) {
 			c.Set(scrubKey, []byte{1})
 		}
 		if claimName(c, u.name, change.Key); change.Dropped {
@@ -110,7 +143,7 @@ func (a *Archive) uploadValues(ctx context.Context, c *spool.Catalog, b *spool.B
 		}
 	}
 	for _, u := range uploads {
-		if u.name == "" && u.Kind == backends.Put {
+		if u.name == "" && !u.stored {
 			u.name = a.chooseName(c, u.Key)
 			claimName(c, u.name, u.Key)
 		}
@@ -120,7 +153,7 @@ func (a *Archive) uploadValues(ctx context.Context, c *spool.Catalog, b *spool.B
 		err = a.moveValues(ctx, c, removals, uploads)
 	}
 	for _, u := range uploads {
-		if c.Set(recordSpace+u.Key, u.encode()); err != nil && u.stored && u.name != "" {
+		if c.Set(recordSpace+u.Key, u.encode()); err != nil && u.stored && u.name != "" && !u.lags() {
 			a.held[u.Key] = u.entry
 		}
 	}
@@ -139,18 +172,13 @@ func planValue(change *spool.Change, old, held *entry) *valueUpload {
 	case held.Timestamp == u.Timestamp && held.hash == u.hash:
 		u.name, u.version, u.stored = held.name, held.version, true
 	case !strings.HasPrefix(old.name, "/"): // zenohd's leading slash is not kept
-		u.name = old.name
+		u.name, u.version = old.name, old.version
 	}
 	return u
 }
 
-func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []string, uploads []*valueUpload) error {
-	if err := each(ctx, removals, func(ctx context.Context, name string) error {
-		if err := c.Owned(ctx); err != nil {
-			return err
-		}
-		return a.bucket.Delete(ctx, name)
-	}); err != nil {
+func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []Object, uploads []*valueUpload) error {
+	if err := a.remove(ctx, c, removals); err != nil {
 		return err
 	}
 	planned := make([]string, len(uploads))
@@ -161,14 +189,11 @@ func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []s
 		if u.stored {
 			return nil
 		}
-		if err := c.Owned(ctx); err != nil {
-			return err
-		}
-		o := Object{Name: u.name, Timestamp: u.Timestamp, Encoding: a.storage.FormatEncoding(u.Encoding)}
-		if u.version, err = a.bucket.Put(ctx, o, u.payload); errors.Is(err, ErrBadName) {
+		o := Object{Name: u.name, Version: u.version, Timestamp: u.Timestamp, Encoding: a.storage.FormatEncoding(u.Encoding)}
+		if u.version, err = a.put(ctx, c, o, u.payload); errors.Is(err, ErrBadName) {
 			u.name = hashedName(u.Key)
-			o.Name = u.name
-			u.version, err = a.bucket.Put(ctx, o, u.payload)
+			o.Name, o.Version = u.name, ""
+			u.version, err = a.put(ctx, c, o, u.payload)
 		}
 		u.stored = err == nil
 		return err
@@ -182,12 +207,18 @@ func (a *Archive) moveValues(ctx context.Context, c *spool.Catalog, removals []s
 	return err
 }
 
-// FetchRecord implements spool.Remote.
-func (a *Archive) FetchRecord(ctx context.Context, c *spool.Catalog, h *spool.Head) error {
-	n := entryOf(c, h.Key)
-	if n.Timestamp != h.Timestamp {
-		return fmt.Errorf("%q: %w", h.Key, spool.ErrMoved)
+// FetchRecords implements spool.Remote.
+func (a *Archive) FetchRecords(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
+	entries := make(map[*spool.Head]*entry, len(heads))
+	for _, h := range heads {
+		if entries[h] = new(entryOf(c, h.Key)); entries[h].Timestamp != h.Timestamp {
+			return fmt.Errorf("%q: %w", h.Key, spool.ErrMoved)
+		}
 	}
+	return each(ctx, heads, func(ctx context.Context, h *spool.Head) error { return a.fetchRecord(ctx, entries[h], h) })
+}
+
+func (a *Archive) fetchRecord(ctx context.Context, n *entry, h *spool.Head) error {
 	if h.Value = n.Value; n.whole {
 		return nil
 	}

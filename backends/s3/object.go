@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,15 +30,37 @@ const (
 	oldTimestampField = "timestamp_uhlc"
 )
 
-func (b *bucket) put(ctx context.Context, input *s3.PutObjectInput, body []byte) (*s3.PutObjectOutput, error) {
-	ctx, cancel := spool.Deadline(ctx, len(body))
-	defer cancel()
-	input.Bucket, input.Body = b.name, bytes.NewReader(body)
-	return b.client.PutObject(ctx, input)
+// passingRefusals say nothing about an object's name.
+var passingRefusals = []string{
+	"BadDigest", "ExpiredToken", "IncompleteBody", "InvalidToken", "OperationAborted", "RequestTimeout",
+	"TokenRefreshRequired", "XAmzContentSHA256Mismatch", "XMinioAdminBucketQuotaExceeded",
+}
+
+// untagged is the version of an object that has no ETag, such as a file that was
+// put behind a gateway's back.
+const untagged = "-"
+
+func version(etag *string) string { return cmp.Or(strings.Trim(aws.ToString(etag), `"`), untagged) }
+
+func ifMatch(version string) *string {
+	if version == "" || version == untagged {
+		return nil
+	}
+	return aws.String(`"` + version + `"`)
+}
+
+// conditionFailed covers a race too, which AWS answers with 409.
+func conditionFailed(err error) bool {
+	return statusOf(err) == http.StatusPreconditionFailed || errorCode(err) == "ConditionalRequestConflict"
 }
 
 func (b *bucket) Put(ctx context.Context, o objects.Object, body []byte) (string, error) {
-	input := &s3.PutObjectInput{Key: &o.Name}
+	ctx, cancel := spool.Deadline(ctx, len(body))
+	defer cancel()
+	input := &s3.PutObjectInput{Bucket: b.name, Key: &o.Name, Body: bytes.NewReader(body), IfMatch: ifMatch(o.Version)}
+	if o.Version == "" {
+		input.IfNoneMatch = aws.String("*")
+	}
 	if !o.Timestamp.IsZero() {
 		input.Metadata = map[string]string{timestampField: o.Timestamp.String()}
 	}
@@ -45,28 +68,17 @@ func (b *bucket) Put(ctx context.Context, o objects.Object, body []byte) (string
 	if text := o.Encoding; text != "" && len(text) <= 256 && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
 		input.ContentType = &text
 	}
-	output, err := b.put(ctx, input, body)
-	if status := statusOf(err); status == http.StatusConflict && errorCode(err) != "OperationAborted" ||
-		status == http.StatusBadRequest && errorCode(err) != "RequestTimeout" && errorCode(err) != "ExpiredToken" {
+	output, err := b.client.PutObject(ctx, input)
+	switch status, code := statusOf(err), errorCode(err); {
+	case err == nil:
+		return version(output.ETag), nil
+	case conditionFailed(err) || code == "NoSuchKey":
+		return "", objects.ErrChanged
+	// Servers have no common code for a name that they refuse.
+	case o.Version == "" && (status == http.StatusConflict || status == http.StatusBadRequest) && !slices.Contains(passingRefusals, code):
 		return "", fmt.Errorf("%w: %w", objects.ErrBadName, classify(err))
-	} else if err != nil {
-		return "", classify(err)
 	}
-	return version(output.ETag), nil
-}
-
-func version(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
-
-func (b *bucket) Swap(ctx context.Context, name, version string, body []byte) error {
-	input := &s3.PutObjectInput{Key: &name, IfNoneMatch: aws.String("*")}
-	if version != "" {
-		input.IfNoneMatch, input.IfMatch = nil, aws.String(`"`+version+`"`)
-	}
-	_, err := b.put(ctx, input, body)
-	if status := statusOf(err); status == http.StatusPreconditionFailed || status == http.StatusConflict {
-		return spool.ErrLeaseChanged
-	}
-	return classify(err)
+	return "", classify(err)
 }
 
 // describe reads an object's headers. zenohd puts the encoding into
@@ -103,7 +115,9 @@ func (b *bucket) Get(ctx context.Context, name string, offset, length int64) (ob
 		input.Range = aws.String(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
 	}
 	got, err := b.client.GetObject(ctx, input)
-	if answered(); err != nil {
+	if answered(); statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
+		return objects.Object{}, nil, fmt.Errorf("%w: %s is too short", backends.ErrCorrupt, name)
+	} else if err != nil {
 		return objects.Object{}, nil, classify(err)
 	}
 	defer got.Body.Close()
@@ -122,15 +136,23 @@ func (b *bucket) Get(ctx context.Context, name string, offset, length int64) (ob
 	return o, body, classify(err)
 }
 
-func (b *bucket) Delete(ctx context.Context, name string) error {
+func (b *bucket) Delete(ctx context.Context, o objects.Object) error {
 	ctx, cancel := spool.Deadline(ctx, 0)
 	defer cancel()
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &name})
-	if err = classify(err); errors.Is(err, objects.ErrNotFound) {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &o.Name, IfMatch: ifMatch(o.Version)})
+	switch {
+	case statusOf(err) == http.StatusNotImplemented && o.Version != "":
+		return b.Delete(ctx, objects.Object{Name: o.Name}) // conditions came to deletes later than to puts
+	case conditionFailed(err):
+		return objects.ErrChanged
+	case errorCode(err) == "NoSuchKey":
 		return nil
 	}
-	return err
+	return classify(err)
 }
+
+// Sync has nothing to do: a request that has been answered is durable.
+func (b *bucket) Sync() error { return nil }
 
 // List asks for URL-encoded names, since XML cannot carry every byte.
 func (b *bucket) List(ctx context.Context, folder string, visit func(objects.Object) error) error {
@@ -140,6 +162,9 @@ func (b *bucket) List(ctx context.Context, folder string, visit func(objects.Obj
 		page, err := pages.NextPage(ctx)
 		if cancel(); err != nil {
 			return classify(err)
+		}
+		if aws.ToBool(page.IsTruncated) && !pages.HasMorePages() {
+			return errors.New("the server cut a listing short, and gave no way to go on; it must support ListObjectsV2")
 		}
 		for _, o := range page.Contents {
 			name := aws.ToString(o.Key)
@@ -162,12 +187,12 @@ func (b *bucket) Destroy(ctx context.Context) error {
 	group.SetLimit(16)
 	err := b.List(deleting, "", func(o objects.Object) error {
 		if o.Name != objects.LeaseName {
-			group.Go(func() error { return b.Delete(deleting, o.Name) })
+			group.Go(func() error { return b.Delete(deleting, objects.Object{Name: o.Name}) })
 		}
 		return nil
 	})
 	if err = cmp.Or(group.Wait(), err); err == nil {
-		err = b.Delete(ctx, objects.LeaseName)
+		err = b.Delete(ctx, objects.Object{Name: objects.LeaseName})
 	}
 	if err != nil {
 		return err

@@ -44,6 +44,8 @@ type Settings struct {
 
 const (
 	defaultRegion = "us-east-1"
+	// uploadsPerLook makes a listing cost less than the lease, up to 10,000 objects.
+	uploadsPerLook = 12
 	// rootName is zenohd's object for the key that equals the prefix.
 	rootName = "@@none_key@@"
 )
@@ -55,9 +57,10 @@ func New(ctx context.Context, settings Settings, storage spool.Storage) (spool.R
 	if err != nil {
 		return nil, err
 	}
+	interval := cmp.Or(settings.Interval, 5*time.Second)
 	traits := spool.Traits{
 		Volume: "s3", Place: fmt.Sprintf("bucket %s at %s", settings.Bucket, cmp.Or(settings.URL, "AWS")),
-		Interval: cmp.Or(settings.Interval, 5*time.Second),
+		Interval: interval, Poll: max(uploadsPerLook*interval, time.Second),
 	}
 	b := &bucket{client: client, name: &settings.Bucket, region: settings.Region, reuse: settings.Reuse}
 	return objects.New(b, traits, storage, rootName), nil
@@ -96,6 +99,9 @@ func newClient(ctx context.Context, settings Settings) (*s3.Client, error) {
 		return nil, err
 	}
 	return s3.NewFromConfig(loaded, func(o *s3.Options) {
+		// The SDK's client has no way to close its connections.
+		transport := o.HTTPClient.(*awshttp.BuildableClient).GetTransport()
+		o.HTTPClient = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 		if settings.URL != "" {
 			o.BaseEndpoint, o.UsePathStyle = &settings.URL, true
 			// Not every S3 server knows the checksums that AWS has added.
@@ -113,14 +119,18 @@ type bucket struct {
 	reuse  bool
 }
 
+func (b *bucket) Close() { b.client.Options().HTTPClient.(*http.Client).CloseIdleConnections() }
+
 func (b *bucket) Prepare(ctx context.Context, create bool) error {
-	listing, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: b.name, MaxKeys: aws.Int32(1)})
+	listing, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: b.name, MaxKeys: aws.Int32(1), EncodingType: types.EncodingTypeUrl})
 	if create && errorCode(err) == "NoSuchBucket" {
 		input := &s3.CreateBucketInput{Bucket: b.name}
 		if b.region != defaultRegion {
 			input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(b.region)}
 		}
-		_, err = b.client.CreateBucket(ctx, input)
+		if _, err = b.client.CreateBucket(ctx, input); errorCode(err) == "BucketAlreadyOwnedByYou" {
+			return nil // the request was sent twice
+		}
 		return classify(err)
 	}
 	if err != nil || !create || b.reuse || len(listing.Contents) == 0 {
@@ -159,6 +169,10 @@ func classify(err error) error {
 		return nil
 	case code == "NoSuchKey":
 		return objects.ErrNotFound
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return err
+	case status == http.StatusMovedPermanently || code == "AuthorizationHeaderMalformed":
+		return fmt.Errorf("the server answers %d %s: check the volume's region", status, code)
 	case code == "":
 		return fmt.Errorf("%w: %w", backends.ErrUnavailable, err)
 	case status >= 500 || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == bareNotFound:

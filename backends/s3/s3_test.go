@@ -37,19 +37,28 @@ var buckets atomic.Int32
 func newBucket(t testing.TB, server *rig.Service) *bucket {
 	relay := testkit.StartRelay(t, server.Address)
 	b := &bucket{t: t, settings: &s3.Settings{
-		URL: "http://" + relay.Address, Bucket: fmt.Sprint("bucket-", buckets.Add(1)), AccessKey: rig.S3AccessKey, SecretKey: rig.S3SecretKey,
+		Bucket: fmt.Sprint("bucket-", buckets.Add(1)), AccessKey: rig.S3AccessKey, SecretKey: rig.S3SecretKey,
 	}}
 	b.Client = sdk.New(sdk.Options{
 		BaseEndpoint: &server.URL, UsePathStyle: true, Region: "us-east-1",
 		Credentials: credentials.NewStaticCredentialsProvider(rig.S3AccessKey, rig.S3SecretKey, ""),
 	})
-	b.Place = Place{Cut: relay.Cut, Heal: relay.Heal, Dump: func() string { return fmt.Sprint(b.contents("")) }}
-	b.Remote = func(storage spool.Storage) spool.Remote {
-		remote, err := s3.New(t.Context(), *b.settings, storage)
-		must.Pass(t, err)
-		return remote
-	}
+	b.Place = b.at(server.URL, "http://"+relay.Address)
+	b.Cut, b.Heal = relay.Cut, relay.Heal
 	return b
+}
+
+// at returns the place on that server, as reached by url.
+func (b *bucket) at(server, url string) Place {
+	return Place{
+		URL: server, At: func(url string) Place { return b.at(server, url) }, LastRequest: []string{"PUT", "/journal/"},
+		Dump: func() string { return fmt.Sprint(b.contents("")) },
+		Remote: func(storage spool.Storage) spool.Remote {
+			settings := *b.settings
+			settings.URL = url
+			return must.Get(s3.New(b.t.Context(), settings, storage))
+		},
+	}
 }
 
 func (b *bucket) contents(prefix string) map[string]string {
@@ -71,13 +80,25 @@ func TestS3(t *testing.T) {
 	server := testkit.StartS3(t)
 	Run(t, func(t *testing.T) Place { return newBucket(t, server).Place })
 	for name, test := range map[string]func(*testing.T, *bucket){
-		"values are objects":              testObjects,
-		"zenohd's objects open in place":  testZenohd,
-		"history is packed":               testPacking,
-		"a wrong secret is named, unseen": testWrongSecret,
+		"values are objects":                testObjects,
+		"zenohd's objects open in place":    testZenohd,
+		"history is packed":                 testPacking,
+		"a wrong secret is named, unseen":   testWrongSecret,
+		"a late sweep removes nothing":      testLateSweep,
+		"a passing refusal renames nothing": testPassingRefusals,
+		"a lost answer stops no start":      testLostAnswers,
+		"a broken listing is an error":      testPaging,
+		"TLS":                               testTLS,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newBucket(t, server)) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newBucket(t, server))
+		})
 	}
+	t.Run("a late request harms nothing", func(t *testing.T) {
+		t.Parallel()
+		testLateRequests(t, func(t *testing.T) *bucket { return newBucket(t, server) })
+	})
 }
 
 func TestAGatewaysNotFoundIsAnOutage(t *testing.T) {
@@ -95,11 +116,7 @@ func TestAGatewaysNotFoundIsAnOutage(t *testing.T) {
 
 func BenchmarkS3(b *testing.B) {
 	server := testkit.StartS3(b)
-	Benchmark(b, func(b *testing.B) Place {
-		bucket := newBucket(b, server)
-		bucket.settings.URL = server.URL
-		return bucket.Place
-	})
+	Benchmark(b, func(b *testing.B) Place { return newBucket(b, server).At(server.URL) })
 }
 
 func testObjects(t *testing.T, b *bucket) {

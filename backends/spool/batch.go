@@ -27,6 +27,8 @@ type Batch struct {
 	Horizons *backends.Horizons
 	// Local reads heads, as of this batch or later.
 	Local backends.Reader
+	// Behind says that much more is waiting in the spool.
+	Behind bool
 
 	events, bytes uint64
 }

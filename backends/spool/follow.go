@@ -44,29 +44,26 @@ func (s *Store) Follow(ctx context.Context, merge Merge) error {
 	if !ok || !s.uploads() {
 		return nil
 	}
-	var took time.Duration
-	look := func(ctx context.Context) bool {
+	// look returns the pause that leaves all but a twentieth of the time to uploads.
+	look := func(ctx context.Context) time.Duration {
 		started := time.Now()
-		err := s.adopt(ctx, watcher, merge)
-		if took = time.Since(started); err != nil && ctx.Err() == nil && s.progress().failure == nil {
+		if err := s.adopt(ctx, watcher, merge); err != nil && ctx.Err() == nil && s.progress().failure == nil {
 			s.log.Warn("the volume could not be searched for changes", "error", err)
 		}
-		return err == nil
+		return max(s.traits.Poll, 20*min(time.Since(started), time.Minute))
 	}
-	if s.traits.Poll > 0 && s.progress().failure == nil {
-		look(ctx)
+	var pause time.Duration
+	if s.traits.Near && s.progress().failure == nil {
+		pause = look(ctx)
 	}
 	ctx, s.following.stop = context.WithCancel(s.alive)
 	s.following.done.Go(func() {
-		// Looking takes a twentieth of the time at most.
-		for wait := s.traits.Poll; ; wait = max(s.traits.Poll, firstRetry*10, 20*min(took, time.Minute)) {
+		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(wait):
-			}
-			if look(ctx) && s.traits.Poll == 0 {
-				return
+			case <-time.After(pause):
+				pause = look(ctx)
 			}
 		}
 	})

@@ -36,6 +36,10 @@ type lease struct {
 	Host  string `json:"host"`
 	// Expires is zero once the lease is released.
 	Expires time.Time `json:"expires,omitzero"`
+	// Term is how long it lasts, by any clock. Zero means the default.
+	Term time.Duration `json:"term,omitzero"`
+	// Restoring says that the place holds only a part of a backup.
+	Restoring bool `json:"restoring,omitzero"`
 	// Position is one that has been uploaded.
 	Position    uint64 `json:"position"`
 	StripPrefix string `json:"strip_prefix"`
@@ -55,6 +59,8 @@ func (s *Store) readLease(ctx context.Context) (*lease, error) {
 		return nil, fmt.Errorf("it has format %d and this varve reads format %d; use a newer varve", l.Format, FormatVersion)
 	case err != nil || l.Format != FormatVersion:
 		return nil, corrupt("its lease")
+	case l.Restoring && l.Owner != s.lease.owner:
+		return nil, errUnfinished
 	case l.StripPrefix != s.options.StripPrefix:
 		return nil, prefixChanged(l.StripPrefix)
 	case l.History && !s.options.History:
@@ -78,7 +84,8 @@ func (l *lease) owned() error {
 // leaseHolder keeps one store's lease.
 type leaseHolder struct {
 	// lost is set while the place is known not to be this store's.
-	lost atomic.Pointer[error]
+	lost      atomic.Pointer[error]
+	restoring atomic.Bool // see Loader
 
 	mu      sync.Mutex
 	owner   string
@@ -100,6 +107,7 @@ func (h *leaseHolder) write(ctx context.Context, s *Store, old *lease, release b
 	l := lease{
 		Format: FormatVersion, Owner: h.owner, Run: h.run, Host: host, Position: s.progress().done.position,
 		StripPrefix: s.options.StripPrefix, History: s.options.History,
+		Term: s.options.LeaseTime, Restoring: h.restoring.Load(),
 	}
 	if old != nil {
 		l.Position, l.version = max(l.Position, old.Position), old.version
@@ -156,7 +164,8 @@ func (s *Store) leaseMissing() error {
 // confirm makes sure that nobody else can have taken the place yet.
 func (h *leaseHolder) confirm(ctx context.Context, s *Store) error {
 	h.mu.Lock()
-	fresh := time.Since(h.checked) < s.options.LeaseTime/2 && h.lost.Load() == nil
+	// The monotonic clock stands still while the machine sleeps.
+	fresh := max(time.Since(h.checked), time.Since(h.checked.Round(0))) < s.options.LeaseTime/2 && h.lost.Load() == nil
 	h.mu.Unlock()
 	if fresh || s.options.ReadOnly {
 		return nil
@@ -180,14 +189,15 @@ func (s *Store) renewLoop() {
 	}
 }
 
-// awaitLease returns the lease once it has been released or has run out. It
-// fails as soon as its owner shows life. A dead owner's clock is not trusted
-// beyond one term.
+// awaitLease returns the lease once it has been released, or has stayed as it is
+// for a whole term. It fails as soon as its owner shows life. The time of expiry
+// proves nothing, since the two clocks may differ.
 func (s *Store) awaitLease(ctx context.Context, l *lease) (*lease, error) {
-	wait := min(time.Until(l.Expires), max(s.options.LeaseTime, defaultLeaseTime))
-	if wait > 0 {
-		s.log.Info("waiting for the lease of the last owner to run out", "host", l.Host, "seconds", int(wait.Seconds())+1)
+	if l.Expires.IsZero() {
+		return l, nil
 	}
+	wait := cmp.Or(l.Term, defaultLeaseTime)
+	s.log.Info("waiting for the lease of the last owner to run out", "host", l.Host, "seconds", int(wait.Seconds()))
 	for end := time.Now().Add(wait); time.Now().Before(end); {
 		select {
 		case <-ctx.Done():

@@ -64,7 +64,7 @@ func Open(ctx context.Context, remote Remote, options Options) (*Store, error) {
 		if s.lease.taken {
 			_ = s.lease.renew(context.WithoutCancel(ctx), s, true) // or else it runs out
 		}
-		if s.local != nil {
+		if remote.Close(); s.local != nil {
 			err = errors.Join(err, s.local.Close())
 		}
 		return nil, err
@@ -181,7 +181,7 @@ func (s *Store) rebuild(ctx context.Context, was identity, l *lease) (err error)
 		if id.Owner = was.Owner; was.Built || was.Owner == "" {
 			id.Owner = rand.Text()
 		}
-		if l != nil && l.Owner != was.Owner || l != nil && was.Built {
+		if l != nil && (l.Owner != was.Owner || was.Built) {
 			if l, err = s.awaitLease(ctx, l); err != nil {
 				return err
 			}
@@ -223,6 +223,7 @@ func (s *Store) Close() error {
 	if s.early {
 		return s.closeEarly()
 	}
+	defer s.remote.Close()
 	s.following.halt()
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
@@ -253,7 +254,7 @@ func (s *Store) destroy() error {
 	ctx := context.Background()
 	err := s.lease.renew(ctx, s, false)
 	if err == nil {
-		err = s.withCatalog(func(c *Catalog) error { return s.remote.Destroy(ctx, c) })
+		err = s.remote.Destroy(ctx)
 	}
 	if err != nil {
 		return errors.Join(s.wrap(fmt.Errorf("on_closure: %w", err)), s.local.Close())

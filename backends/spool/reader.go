@@ -2,12 +2,9 @@ package spool
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/varve-io/varve/backends"
 )
@@ -70,87 +67,46 @@ func spaceEntries(r backends.Reader, space byte, from, to []byte) iter.Seq2[back
 	}
 }
 
-// fromSpool fills in h's value, unless its chunk has been uploaded.
-func (r *reader) fromSpool(h *Head, code byte) (found bool, err error) {
-	if h.Position <= r.uploaded {
-		return false, nil
-	}
-	if h.Position != r.chunkPosition {
-		r.key = chunkKey(r.key[:0], h.Position)
-		if r.chunk, err = r.local.Lookup(r.chunk[:0], r.key); err != nil {
-			r.chunkPosition = 0
-			return false, err
-		}
-		r.chunkPosition = h.Position
-	}
-	if len(r.chunk) == 0 {
-		r.uploaded = h.Position
-		return false, nil
-	}
-	err = eachOperation(r.chunk, func(op *operation) bool {
-		if found = op.code&code != 0 && op.event.Timestamp == h.Timestamp && op.event.Key == h.Key; found {
-			h.Value = op.event.Clone().Value
-		}
-		return !found
-	})
-	if err == nil && !found {
-		err = fmt.Errorf("%w: the spool lacks %q at %s", backends.ErrCorrupt, h.Key, h.Timestamp)
-	}
-	return found, err
-}
-
-func (r *reader) resolveRecord(h *Head) error {
-	h.Withheld = 0
-	if found, err := r.fromSpool(h, opRecord); found || err != nil {
-		return err
-	}
-	return r.store.fetch(h.ValueSize, func(ctx context.Context, c *Catalog) error { return r.store.remote.FetchRecord(ctx, c, h) })
-}
-
 func (r *reader) resolveHistory(page []Head, order backends.Order) error {
 	var wanted []*Head
-	size := 0
 	for i := range page {
-		h := &page[i]
-		if h.Withheld = 0; h.ValueSize == 0 {
-			continue
-		}
-		if found, err := r.fromSpool(h, opHistory); err != nil {
-			return err
-		} else if !found {
-			wanted, size = append(wanted, h), size+h.ValueSize
+		if page[i].ValueSize > 0 {
+			wanted = append(wanted, &page[i])
 		}
 	}
-	if len(wanted) == 0 {
-		return nil
+	if len(wanted) == 1 {
+		if found, err := r.fromRecord(wanted[0]); found || err != nil {
+			return err
+		}
 	}
 	if order == backends.NewestFirst {
 		slices.Reverse(wanted)
 	}
-	return r.store.fetch(size, func(ctx context.Context, c *Catalog) error { return r.store.remote.FetchHistory(ctx, c, wanted) })
+	return r.resolve(wanted, opHistory, r.store.remote.FetchHistory)
 }
 
-// fetch reads size bytes from the remote. It gives up before a Zenoh query's
-// usual timeout would, so that the asker learns why.
-func (s *Store) fetch(size int, read func(context.Context, *Catalog) error) (err error) {
-	const patience, slowestBytesPerSecond, attempts = 8 * time.Second, 128 << 10, 4
-	ctx, cancel := context.WithTimeout(s.alive, patience+time.Duration(size/slowestBytesPerSecond)*time.Second)
-	defer cancel()
-	for range attempts {
-		if err = s.withCatalog(func(c *Catalog) error { return read(ctx, c) }); !errors.Is(err, ErrMoved) {
-			break
+// fromRecord fills in the value of a key's newest event, if that is on the local disk.
+func (r *reader) fromRecord(h *Head) (found bool, err error) {
+	records, err := r.local.Records(backends.Values)
+	if err != nil {
+		return false, err
+	}
+	var record Head
+	if local := records.Find(h.Key); local != nil && local.Timestamp == h.Timestamp && local.Kind == h.Kind && local.Base.IsZero() {
+		if err = record.load(local); err == nil && record.ValueSize == 0 && ValueSize(&record.Event) == h.ValueSize {
+			h.Value, h.Withheld, found = record.Clone().Value, 0, true
 		}
 	}
-	if err != nil && !errors.Is(err, backends.ErrUnavailable) && !errors.Is(err, backends.ErrCorrupt) {
-		err = fmt.Errorf("%w: %w", backends.ErrUnavailable, err)
-	}
-	return s.wrap(err)
+	return found, errors.Join(err, records.Close())
 }
 
 func (r *reader) History(key string, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error] {
 	return func(yield func(*backends.Event, error) bool) {
 		var page []Head
 		most, size := firstPageEvents, 0
+		if order == backends.OldestFirst {
+			most = maxPageEvents / 16
+		}
 		flush := func() bool {
 			if detail == backends.Values {
 				if err := r.resolveHistory(page, order); err != nil {
@@ -212,7 +168,7 @@ func (c *cursor) resolve(local *backends.Event) *backends.Event {
 		return nil
 	}
 	if c.err = c.head.load(local); c.err == nil && c.head.ValueSize > 0 && c.detail == backends.Values {
-		c.err = c.r.resolveRecord(&c.head)
+		c.err = c.r.resolve([]*Head{&c.head}, opRecord, c.r.store.remote.FetchRecords)
 	}
 	if c.err != nil {
 		return nil

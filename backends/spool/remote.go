@@ -29,8 +29,8 @@ var (
 	ErrMoved = errors.New("the data is not where it was put")
 )
 
-// Remote is the place. Fetches and lease calls are concurrent with everything;
-// the other methods are called one at a time. No error may hold a credential.
+// Remote is the place. Fetches are concurrent with everything. Calls about the
+// lease come one at a time, and so do all others. No error may hold a credential.
 type Remote interface {
 	// Traits describes the place. It does no I/O.
 	Traits() Traits
@@ -39,25 +39,30 @@ type Remote interface {
 	Prepare(ctx context.Context, create bool) error
 	// ReadLease returns nil if the place has none.
 	ReadLease(ctx context.Context) (lease []byte, version string, err error)
-	// WriteLease replaces that version, as atomically as the service can.
+	// WriteLease replaces that version, or fails. Of the nodes that try to
+	// replace one version, at most one succeeds.
 	WriteLease(ctx context.Context, lease []byte, version string) error
 	// Admit refuses an event beyond the service's limits. It does no I/O.
 	Admit(e *backends.Event) error
 
 	// Upload makes the batch durable. After a failure or a crash it is called
-	// again with an equal batch, and with the catalog as it was before.
+	// again with an equal batch, and with the catalog as it was before. It
+	// asks Catalog.Owned before each change, and a request that lands after a
+	// takeover must not undo the new owner's work. So too for Tidy.
 	Upload(ctx context.Context, c *Catalog, b *Batch) error
 	// Tidy removes what finished uploads have made obsolete. It may put costly
 	// work off to a later call, unless hurry is set.
 	Tidy(ctx context.Context, c *Catalog, hurry bool) error
 	// Restore reads all that the place holds into an empty store.
 	Restore(ctx context.Context, r *Restorer) error
-	// FetchRecord fills in the value of a record that was uploaded or restored.
-	FetchRecord(ctx context.Context, c *Catalog, h *Head) error
+	// FetchRecords fills in the values of records that were uploaded or restored.
+	FetchRecords(ctx context.Context, c *Catalog, heads []*Head) error
 	// FetchHistory does so for history events of one key, given oldest first.
 	FetchHistory(ctx context.Context, c *Catalog, heads []*Head) error
 	// Destroy removes the data, lease included.
-	Destroy(ctx context.Context, c *Catalog) error
+	Destroy(ctx context.Context) error
+	// Close releases connections and locks.
+	Close()
 }
 
 // Watcher is a Remote in which other programs may change current values.
@@ -77,9 +82,10 @@ type Traits struct {
 	Volume, Place string
 	// Interval is the least time between uploads, unless a batch is full.
 	Interval time.Duration
-	// Poll is the least time between two looks for a Watcher's changes. With
-	// zero there is one look, after the start.
+	// Poll is the least time between two looks for a Watcher's changes.
 	Poll time.Duration
+	// Near says that a start can afford to wait for the first look.
+	Near bool
 }
 
 // Head is an event whose Value may be left out.

@@ -121,11 +121,16 @@ func (s *Store) uploadBatch(ctx context.Context, now state) error {
 		}
 	}
 	return s.withCatalog(func(c *Catalog) error {
-		b.Local = c.local
+		done, end := progress{b.Last, now.done.events + b.events, now.done.bytes + b.bytes}, s.progress().end
+		b.Local, b.Behind = c.local, end.events-done.events >= batchEvents/2 || end.bytes-done.bytes >= batchBytes/2
 		if err := errors.Join(s.remote.Upload(ctx, c, b), c.err); err != nil {
 			return err
 		}
-		return s.acknowledge(c, b, progress{b.Last, now.done.events + b.events, now.done.bytes + b.bytes})
+		// A node that has taken the place meanwhile may not have seen the batch.
+		if err := s.lease.confirm(ctx, s); err != nil {
+			return err
+		}
+		return s.acknowledge(c, b, done)
 	})
 }
 

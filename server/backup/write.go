@@ -6,9 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"iter"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -83,16 +83,39 @@ func (w *writer) storage(from backends.Reader, history bool) error {
 			return err
 		}
 	}
-	records, err := from.Records(backends.Values)
-	if err != nil {
-		return err
-	}
-	for record := records.Seek(""); record != nil && err == nil; record = records.Next() {
-		if err = w.keyed(recordFrame, record); err == nil && history {
+	for record, err := range records(from, backends.Values) {
+		if err == nil {
+			err = w.keyed(recordFrame, record)
+		}
+		if err == nil && history {
 			err = w.history(from, record.Key)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, records.Close())
+	return nil
+}
+
+func records(from backends.Reader, detail backends.Detail) iter.Seq2[*backends.Event, error] {
+	if far, ok := from.(backends.Fetcher); ok && detail == backends.Values {
+		return far.Fetch(records(from, backends.Heads))
+	}
+	return func(yield func(*backends.Event, error) bool) {
+		cursor, err := from.Records(detail)
+		if err == nil {
+			record := cursor.Seek("")
+			for record != nil && yield(record, nil) {
+				record = cursor.Next()
+			}
+			if err = cursor.Close(); record != nil {
+				return
+			}
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
 }
 
 func (w *writer) history(from backends.Reader, key string) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
+	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore/selector"
 	"github.com/varve-io/varve/netcore/wire"
 	"github.com/varve-io/varve/server/storage/ledger"
@@ -27,6 +28,11 @@ type Place struct {
 	Dump func() string
 	// Cut makes it unreachable until Heal. They are nil for a folder.
 	Cut, Heal func()
+	// URL is that of its service, and At returns it as reached through another.
+	URL string
+	At  func(url string) Place
+	// LastRequest are words of the request that ends an upload.
+	LastRequest []string
 }
 
 // Storage returns settings for keys under "s".
@@ -130,6 +136,18 @@ func (n *Node) Drain() {
 	must.Pass(n.t, n.Store.Drain(n.t.Context()))
 }
 
+// AwaitUploaded is Drain for uploads that may fail at first.
+func (n *Node) AwaitUploaded() {
+	n.t.Helper()
+	testkit.Eventually(n.t, func() error { return n.Store.Drain(n.t.Context()) })
+}
+
+// AwaitFailure waits until the store has met a failure of the place.
+func (n *Node) AwaitFailure() {
+	n.t.Helper()
+	testkit.EventuallyEqual(n.t, true, func() bool { return n.Store.Status().Failures > 0 })
+}
+
 // Epoch is the time from which Put counts.
 var Epoch = hlc.FromTime(time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC))
 
@@ -138,6 +156,9 @@ func Put(second int, key, payload string) backends.Event {
 	at := hlc.Timestamp{Time: Epoch + hlc.Time(second)*hlc.Second, ID: hlc.ID{7}}
 	return backends.Event{Key: key, Timestamp: at, Value: backends.Value{Payload: []byte(payload)}}
 }
+
+// Large returns a payload that does not stay on the local disk.
+func Large(start string) string { return fmt.Sprintf("%-1000s", start) }
 
 // Remove returns a delete or a purge.
 func Remove(kind backends.Kind, second int, key string) backends.Event {

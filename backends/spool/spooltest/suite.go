@@ -32,6 +32,9 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"a view keeps what a later upload replaces":         testView,
 		"purged and expired values leave the place":         testRemoval,
 		"a place has one owner":                             testOwner,
+		"of nodes that race for a lease, one wins":          testRace,
+		"a slow clock does not forfeit the lease":           testSlowClock,
+		"an upload that outlasts the lease is kept":         testLateUpload,
 		"other settings are refused":                        testSettings,
 		"a read-only store shares the place":                testReadOnly,
 		"an outage loses nothing":                           testOutage,
@@ -45,9 +48,6 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 	}
 }
 
-// large is a value that does not stay on the local disk.
-func large(start string) string { return fmt.Sprintf("%-1000s", start) }
-
 func testOddKeys(t *testing.T, place Place) {
 	n := Start(t, place, Storage(false))
 	var events []backends.Event
@@ -55,7 +55,7 @@ func testOddKeys(t *testing.T, place Place) {
 		"..", "../../x", ".", "a", "a/b", "A", "A/B", "a\x00", `a"; DROP DATABASE x; --`, `a\`, "a b,c=d", "é", "e\u0301", "a\nb", "a+b%2F",
 		".varve/lease.json", "_x", "xl.meta", "a/xl.meta", "CON", "x.", strings.Repeat("y", 5000),
 	} {
-		events = append(events, Put(1, "s/"+rest, large(rest)+"\xff\n\"\\"))
+		events = append(events, Put(1, "s/"+rest, Large(rest)+"\xff\n\"\\"))
 	}
 	n.Write(events...)
 	n.Rebuild()
@@ -70,11 +70,11 @@ func testOddKeys(t *testing.T, place Place) {
 
 func testView(t *testing.T, place Place) {
 	n := Start(t, place, Storage(true))
-	n.Write(Put(1, "s/k", large("old")))
+	n.Write(Put(1, "s/k", Large("old")))
 	n.Drain()
 	view, err := n.Store.View()
 	must.Pass(t, err)
-	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", large("new")))
+	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", Large("new")))
 	drained := make(chan error, 1)
 	go func() { drained <- n.Store.Drain(t.Context()) }()
 	select {
@@ -84,7 +84,7 @@ func testView(t *testing.T, place Place) {
 	}
 	records, err := view.Records(backends.Values)
 	must.Pass(t, err)
-	if e := records.Find("s/k"); e == nil || string(e.Payload) != large("old") {
+	if e := records.Find("s/k"); e == nil || string(e.Payload) != Large("old") {
 		t.Errorf("the view shows %.80v", e)
 	}
 	must.Pass(t, errors.Join(records.Close(), view.Close()))
@@ -150,6 +150,7 @@ func testSettings(t *testing.T, place Place) {
 	remote := place.Remote(Storage(true))
 	_, version, err := remote.ReadLease(t.Context())
 	must.Pass(t, errors.Join(err, remote.WriteLease(t.Context(), []byte(`{"format":2}`), version)))
+	remote.Close()
 	if err := n.Open(); !strings.Contains(fmt.Sprint(err), "newer varve") {
 		t.Errorf("a newer format gave %v", err)
 	}
@@ -157,7 +158,7 @@ func testSettings(t *testing.T, place Place) {
 
 func testReadOnly(t *testing.T, place Place) {
 	owner := Start(t, place, Storage(true))
-	owner.Write(Put(1, "s/k", "1"), Put(2, "s/k", large("2")))
+	owner.Write(Put(1, "s/k", "1"), Put(2, "s/k", Large("2")))
 	owner.Drain()
 	storage := Storage(true)
 	storage.ReadOnly = true

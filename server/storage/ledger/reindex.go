@@ -159,10 +159,7 @@ type reindexPlace struct {
 }
 
 func (l *Ledger) reindexRecords(at *reindexPlace) (done bool, err error) {
-	// Values are read for their sizes, and to start the history of a storage
-	// that had none.
-	detail := backends.Detail(l.settings.History)
-	records, err := l.tx.Records(detail)
+	records, err := l.tx.Records(backends.Heads)
 	if err != nil {
 		return false, err
 	}
@@ -201,6 +198,11 @@ func (l *Ledger) reindexHistory(record *backends.Event, at *reindexPlace) (whole
 		l.countHistory(e, 1)
 	}
 	if t := record.Timestamp; record.Base.IsZero() && newest.Before(t) && l.wildcards.PurgedUpTo(record.Key, t.Time).Before(t) {
+		if record.Withheld > 0 {
+			if record, err = l.store.Get(record.Key, backends.Values, new(backends.Scratch)); record == nil {
+				return false, err
+			}
+		}
 		l.bytes += record.Size()
 		l.countHistory(record, 1)
 		l.tx.EditHistory(record.Key, backends.HistoryEdit{Add: []*backends.Event{record}, Append: true})
