@@ -47,7 +47,7 @@ race: tools
 
 # The long versions of the tests for crashes, overload and replication.
 soak: tools
-	VARVE_SOAK=1 go test -count 1 -timeout 3h -v ./e2e/faults ./e2e/volumes ./server/storage/ledger
+	VARVE_SOAK=1 go test -count 1 -timeout 3h -v ./e2e/faults ./e2e/quorum ./e2e/volumes ./server/storage/ledger
 
 # Every fuzz target, for FUZZTIME each.
 FUZZTIME ?= 5m

@@ -109,4 +109,6 @@ func TestDroppedValueIsNeverStoredInPart(t *testing.T) {
 	if sent, _ := slow.Bytes(); sent < 100_000 {
 		t.Fatalf("only %d bytes were sent, so no value was abandoned half way", sent)
 	}
+	_, metrics := server.HTTP("GET", "/@varve/metrics", "")
+	mentions(t, metrics, "\nvarve_transport_dropped_incomplete_total 1\n")
 }
