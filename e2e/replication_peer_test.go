@@ -139,3 +139,19 @@ func TestZenohdWithAnotherIntervalIsNamed(t *testing.T) {
 	awaitStatus(t, varve, "warned", func(s status.Storage) bool { return len(s.Replication.Mismatches) == 1 })
 	mentions(t, varve.Log(), "interval: 500ms here, 300ms there")
 }
+
+func TestVerifyComparesWhatZenohdAnswers(t *testing.T) {
+	t.Parallel()
+	varve, zenohd, link := mixedPair(t)
+	at := anHourAgo()
+	stockSend(t, varve, textAt(at(1), "r/k", "one"), textAt(at(2), "r/same", "v"), goneAt(at(3), "r/gone"))
+	stockSend(t, zenohd, textAt(at(1), "r/k", "another"))
+	link.Heal()
+	awaitAgreement(t, varve, alignment.Aligned)
+	found := varve.CLI("verify")
+	equal(t, found.Code, 1)
+	mentions(t, found.Stdout, "r/k at ", "different on", "on 2 replicas, 1 different")
+	mentions(t, varve.CLI("verify", "--repair").Stderr, "write those keys again")
+	succeeds(t, varve.CLI("put", "r/k", "anew"))
+	mentions(t, succeeds(t, varve.CLI("verify")), "on 2 replicas, 0 different")
+}

@@ -133,7 +133,9 @@ func (a *app) verify(ctx context.Context, c *connection, g hostedStorage, repair
 	if len(last.Skipped) > 0 {
 		row(a.stdout, fmt.Sprintf("%s: not compared: %s", g.KeyExpr, strings.Join(last.Skipped, ", ")))
 	}
-	if last.Findings > last.Repaired {
+	if last.Findings > last.Repaired && repair {
+		return fmt.Errorf("a zenohd replica of %s differs, and cannot be repaired; write those keys again", g.KeyExpr)
+	} else if last.Findings > last.Repaired {
 		return fmt.Errorf("the replicas of %s differ; --repair keeps the version of the nodes named first", g.KeyExpr)
 	}
 	return nil

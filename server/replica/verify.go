@@ -66,7 +66,7 @@ type verifier struct {
 }
 
 // Verify compares every event, value included, with the varve replicas in
-// reach. A repair gives each the version that most hold; of equally common ones
+// reach, and current values with the zenohds. A repair gives each varve the version that most hold; of equally common ones
 // the largest, which has lost nothing on its way through a zenohd; or else this
 // replica's.
 func (r *Replica) Verify(ctx context.Context, repair bool, emit func(Report) error) error {
@@ -81,21 +81,27 @@ func (r *Replica) Verify(ctx context.Context, repair bool, emit func(Report) err
 	v := verifier{Replica: r, ctx: ctx, repair: repair, emit: emit, started: r.session.Node().Clock().Now().Time}
 	v.settled = time.Now().Add(min(r.storage.Config().Replication.PropagationDelay, ProgressPeriod))
 	peers := []alignment.PeerStatus{{Replica: r.store.ledger.ReplicaID(), Node: r.session.ID(), History: r.storage.Config().History}}
+	var zenohds []hlc.ID
 	for _, p := range r.Status().Peers {
 		switch {
 		case p.Standing == membership.Replaced, p.Standing == membership.Forgotten:
-		case p.Standing == membership.Zenohd, p.Standing == membership.Stale:
+		case p.Standing == membership.Stale:
 			v.report.Skipped = append(v.report.Skipped, fmt.Sprintf("%v (%s)", p.Node, p.Standing))
 		case p.Agreement == alignment.Unreachable:
 			v.report.Skipped = append(v.report.Skipped, fmt.Sprintf("%v (%s)", p.Node, p.Agreement))
+		case p.Standing == membership.Zenohd:
+			zenohds = append(zenohds, p.Node)
 		default:
 			peers = append(peers, p)
 		}
 	}
-	v.report.Replicas = len(peers)
+	v.report.Replicas = len(peers) + len(zenohds)
 	err := v.audit(alignment.Current, peers)
 	if peers = slices.DeleteFunc(peers, func(p alignment.PeerStatus) bool { return !p.History }); err == nil && len(peers) > 0 {
 		err = v.audit(alignment.History, peers)
+	}
+	for i := 0; i < len(zenohds) && err == nil; i++ {
+		err = v.auditZenohd(zenohds[i])
 	}
 	if v.report.Done = true; err != nil {
 		return err
@@ -142,10 +148,8 @@ func (v *verifier) auditRange(span alignment.Range, replicas []hlc.ID, peers []a
 
 // examine reads a suspect again, since it may have been a write in flight.
 func (v *verifier) examine(suspect *alignment.Suspect, peers []alignment.PeerStatus) (err error) {
-	select {
-	case <-time.After(time.Until(v.settled)):
-	case <-v.ctx.Done():
-		return v.ctx.Err()
+	if err := v.awaitSettled(); err != nil {
+		return err
 	}
 	bodies := make([][]byte, len(peers))
 	for i, p := range peers {
@@ -181,9 +185,14 @@ func (v *verifier) examine(suspect *alignment.Suspect, peers []alignment.PeerSta
 	if len(finding.Agree) == len(peers) {
 		return nil
 	}
-	if v.report.Findings++; v.repair {
+	if v.repair {
 		v.report.Repaired++
 	}
+	return v.found(finding)
+}
+
+func (v *verifier) found(finding Finding) error {
+	v.report.Findings++
 	report := v.report
 	report.Finding = &finding
 	return v.emit(report)
@@ -205,12 +214,17 @@ func bestVersion(bodies [][]byte) (best []byte) {
 	return best
 }
 
+func (v *verifier) showProgress() error {
+	if time.Since(v.reported) <= ProgressPeriod {
+		return nil
+	}
+	v.reported = time.Now()
+	return v.emit(v.report)
+}
+
 func (v *verifier) ask(key string, query alignment.Message) (reply alignment.Message, err error) {
-	if time.Since(v.reported) > ProgressPeriod {
-		v.reported = time.Now()
-		if err := v.emit(v.report); err != nil {
-			return reply, err
-		}
+	if err := v.showProgress(); err != nil {
+		return reply, err
 	}
 	if _, own := v.engine.Keys(); key == own {
 		return v.engine.AnswerNative(query)
