@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/varve-io/varve/internal/fault"
@@ -16,6 +17,7 @@ func (s *Server) Status() status.Node {
 		ID: s.node.ID(), Version: version.String(), Mode: s.node.Mode().String(), Started: s.started.UTC(),
 		Locators: append([]string{}, s.node.Locators()...),
 		Routing:  status.Figures(s.node.Stats()), Transport: status.Figures(s.node.TransportStats()),
+		Quorum:     status.Figures(s.quorums.Stats()),
 		Neighbours: []status.Neighbour{}, Storages: []status.Storage{},
 	}
 	for _, n := range s.node.Neighbours() {
@@ -48,6 +50,9 @@ func (s *Server) statusFor(asker *netcore.Origin) status.Node {
 
 func (r *running) status() status.Storage {
 	report := status.Storage{Status: r.Status(), Volume: r.settings.Volume.Backend, Replicated: r.replica != nil}
+	if r.scrubber != nil && r.scrubber.Damaged().Err() != nil {
+		report.Damage = context.Cause(r.scrubber.Damaged()).Error()
+	}
 	if r.spool != nil {
 		report.Spool = new(r.spool.Status())
 	}

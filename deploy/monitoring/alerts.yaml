@@ -32,6 +32,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 5% of the queries to {{ $labels.storage }} on {{ $labels.instance }} fail"
+      - alert: VarveStorageDamaged
+        expr: varve_storage_damaged == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.storage }} on {{ $labels.instance }} holds damaged data, and has not repaired itself"
+          description: "Check the disk, and run `varve verify --repair`."
+      - alert: VarveQuorumsFail
+        expr: >-
+          rate(varve_quorum_failed_writes_total[5m]) > 0.05 * rate(varve_quorum_writes_total[5m])
+          or rate(varve_quorum_failed_reads_total[5m]) > 0.05 * rate(varve_quorum_reads_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the acknowledged writes or quorum reads on {{ $labels.instance }} fail"
       - alert: VarveReplicaUnreachable
         expr: varve_replica_reachable == 0
         for: 10m

@@ -102,6 +102,9 @@ func TestDamageWithoutAReplicaIsNamedAndTheRestIsKept(t *testing.T) {
 				t.Fatalf("the failures are %v", failures)
 			}
 			expectExit(t, s.CLI("get", "k/**"), 1, "damaged")
+			if metric(t, s, "varve_storage_damaged") != 1 {
+				t.Error("the metrics show no damage")
+			}
 			expectExit(t, s.CLI("verify"), 1, `the records from after "k/4`, "--repair")
 			expectExit(t, s.CLI("verify", "--repair"), 0, "no replica")
 			expectExit(t, s.CLI("put", "k/50", "again"), 0, "")

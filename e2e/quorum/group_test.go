@@ -33,15 +33,19 @@ type link struct {
 	ends [2]int
 }
 
+func (m *mesh) add(t *testing.T, config ...testkit.Config) {
+	var endpoints []string
+	for j, other := range m.nodes {
+		l := link{testkit.StartRelay(t, other.Address), [2]int{len(m.nodes), j}}
+		m.links, endpoints = append(m.links, l), append(endpoints, l.Endpoint)
+	}
+	m.nodes = append(m.nodes, testkit.StartVarve(t, append(config, testkit.Connect(endpoints...))...))
+}
+
 func linkNodes(t *testing.T, size int, storage testkit.Config) *mesh {
 	m := &mesh{}
-	for i := range size {
-		var endpoints []string
-		for j, other := range m.nodes {
-			l := link{testkit.StartRelay(t, other.Address), [2]int{i, j}}
-			m.links, endpoints = append(m.links, l), append(endpoints, l.Endpoint)
-		}
-		m.nodes = append(m.nodes, testkit.StartVarve(t, storage, testkit.Connect(endpoints...)))
+	for range size {
+		m.add(t, storage)
 	}
 	return m
 }
@@ -49,16 +53,20 @@ func linkNodes(t *testing.T, size int, storage testkit.Config) *mesh {
 // startMesh returns once the replicas have formed their group.
 func startMesh(t *testing.T, size int) *mesh {
 	m := linkNodes(t, size, archive)
+	m.await(t)
+	return m
+}
+
+func (m *mesh) await(t *testing.T) {
 	for _, n := range m.nodes {
 		testkit.Eventually(t, func() error {
-			if _, status := n.HTTP(http.MethodGet, "/@varve/status", ""); len(member.FindAllString(status, -1)) < size {
+			if _, status := n.HTTP(http.MethodGet, "/@varve/status", ""); len(member.FindAllString(status, -1)) < len(m.nodes) {
 				return fmt.Errorf("the group has not formed: %s", status)
 			}
 			return nil
 		})
-		awaitQuorum(t, n, size)
+		awaitQuorum(t, n, len(m.nodes))
 	}
-	return m
 }
 
 // around applies a fault to the links of one node.

@@ -75,8 +75,8 @@ func (n *node) attach() *netcore.Session {
 // disk is a volume that a test can stall or fill.
 type disk struct {
 	backends.Store
-	reads, syncs sync.RWMutex // held to stall them
-	refuse       atomic.Pointer[func(*backends.Event) error]
+	reads, writes, syncs sync.RWMutex // held to stall them
+	refuse               atomic.Pointer[func(*backends.Event) error]
 }
 
 func pass(gate *sync.RWMutex) {
@@ -85,6 +85,7 @@ func pass(gate *sync.RWMutex) {
 }
 
 func (d *disk) View() (backends.View, error) { pass(&d.reads); return d.Store.View() }
+func (d *disk) Begin() (backends.Tx, error)  { pass(&d.writes); return d.Store.Begin() }
 func (d *disk) Sync() error                  { pass(&d.syncs); return d.Store.Sync() }
 
 func (d *disk) Admit(e *backends.Event) error {

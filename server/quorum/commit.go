@@ -121,7 +121,7 @@ func (c *Coordinator) publish(v *view, w *write, newest func(key string) hlc.Tim
 	}
 	for i := range w.events {
 		e := &w.events[i]
-		switch t := newest(e.Key); {
+		switch t := c.ahead.newest(e.Key, newest(e.Key)); {
 		case !e.Timestamp.IsZero():
 			_ = c.clock.Observe(e.Timestamp) // it was within the limit when it came
 		case c.clock.Observe(t) == nil:
@@ -129,7 +129,8 @@ func (c *Coordinator) publish(v *view, w *write, newest func(key string) hlc.Tim
 		case t.Time == hlc.MaxTime:
 			return fault.Invalid.Errorf("%s holds an event from %s, and there is no later timestamp", e.Key, t.Time.UTC().Format(time.RFC3339))
 		default:
-			e.Timestamp = c.ahead.After(t)
+			e.Timestamp = c.ahead.after(e.Key, t)
+			c.counters.stampsAhead.Add(1)
 		}
 		if err := v.admitHere(w.shares, e); err != nil {
 			return err

@@ -48,10 +48,8 @@ type Coordinator struct {
 	handing   *netcore.Session // publishes the writes that are handed over
 	directory *replica.Directory
 	clock     *hlc.Clock
-	// ahead stamps the writes that must follow a timestamp beyond the drift limit,
-	// so that one fast clock does not drag this node's, and with it every key, into
-	// the future. Its id is random, since it starts afresh with each process.
-	ahead *hlc.Clock
+	ahead     ahead
+	counters  counters
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -71,7 +69,6 @@ type Coordinator struct {
 func Start(session *netcore.Session, directory *replica.Directory) *Coordinator {
 	c := &Coordinator{
 		session: session, handing: session.Node().Session(), directory: directory, clock: session.Node().Clock(),
-		ahead: hlc.NewClock(hlc.NewID(), hlc.Options{}),
 		scans: make(chan struct{}, maxScans), hosts: map[hlc.ID]*Host{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -88,10 +85,10 @@ func Start(session *netcore.Session, directory *replica.Directory) *Coordinator 
 	})
 	session.Node().TakeWrites(
 		func(parameters string) bool { return has(parameters, "_op") },
-		func(q *netcore.Query) { c.take(q, c.startWrite) })
+		func(q *netcore.Query) { c.take(q, c.startWrite, &c.counters.writes) })
 	session.Node().Intercept(func(q *netcore.Query) (taken bool) {
 		if taken = has(q.Parameters, "_complete"); taken {
-			c.take(q, c.startRead)
+			c.take(q, c.startRead, &c.counters.reads)
 		}
 		return taken
 	})
@@ -114,13 +111,16 @@ func has(parameters, name string) bool {
 }
 
 // take runs on the asker's link, for each query with _op or _complete.
-func (c *Coordinator) take(q *netcore.Query, start func(*netcore.Query, *selector.Options) error) {
+func (c *Coordinator) take(q *netcore.Query, start func(*netcore.Query, *selector.Options) error, counted *outcomes) {
 	options, err := selector.Parse(q.Parameters, c.clock.Physical())
 	if err != nil {
-		refuse(q, fault.Invalid.Errorf("%w", err))
-		return
+		err = fault.Invalid.Errorf("%w", err)
+	} else {
+		err = start(q, &options)
 	}
-	refuse(q, start(q, &options))
+	if err != nil {
+		refuse(q, counted.count(err))
+	}
 }
 
 // refuse tells the asker of err, if there is one.

@@ -32,7 +32,7 @@ func (v *view) handOver(w *write) {
 			if m.meets(writable | local) {
 				h := &handover{host: m.host, done: make(chan struct{})}
 				w.handovers = append(w.handovers, h)
-				m.host.storage.Adopt(w.events, func(err error) {
+				m.host.storage.Receive(w.events, func(err error) {
 					h.err = err
 					close(h.done)
 				})

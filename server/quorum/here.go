@@ -116,7 +116,7 @@ func (c *Coordinator) WriteLocal(from *netcore.Origin, e *backends.Event, acks i
 			err = <-w.results
 		}
 		// After a failure or a timeout, more may come to w.results.
-		if inTime := w.timer.Stop(); err != nil {
+		if inTime := w.timer.Stop(); c.counters.writes.count(err) != nil {
 			return true, fmt.Errorf("the write to %s was not acknowledged: %w", e.Key, err)
 		} else if !inTime {
 			return true, nil

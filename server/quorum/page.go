@@ -135,6 +135,7 @@ func (c *Coordinator) repair(s share, p *page, deadline time.Time) error {
 			r.have = append(r.have, a.member.Replica)
 		} else {
 			r.first = append(r.first, a.member.Replica)
+			c.counters.repairedEvents.Add(uint64(len(p.lacking[i])))
 		}
 	}
 	if len(r.first) == 0 {

@@ -25,6 +25,7 @@ var errBusy = fault.Unavailable.Errorf("%d quorum scans are running already", ma
 // get is a read of one key's current value.
 type get struct {
 	q        *netcore.Query // kept
+	counted  *outcomes
 	share    share
 	deadline time.Time
 }
@@ -39,7 +40,7 @@ func (c *Coordinator) startRead(q *netcore.Query, options *selector.Options) err
 			return err
 		}
 	case !options.Selects() && !keyexpr.IsWild(q.Key):
-		g := &get{q: q.Keep(), share: s, deadline: time.Now().Add(patience(q))}
+		g := &get{q: q.Keep(), counted: &c.counters.reads, share: s, deadline: time.Now().Add(patience(q))}
 		if err := c.gets.add(laneOf(s), g, len(q.Key)+jobOverhead, false); err != nil {
 			g.finish(nil, err)
 		}
@@ -78,7 +79,7 @@ func (c *Coordinator) startScan(borrowed *netcore.Query, run func(*netcore.Query
 	}
 	q := borrowed.Keep()
 	finish := func(err error) {
-		refuse(q, err)
+		refuse(q, c.counters.reads.count(err))
 		storage.Mark(q, receipt.End)
 		q.Finish()
 		<-c.scans
@@ -151,6 +152,6 @@ func (g *get) finish(record *backends.Event, err error) {
 		sample := storage.SampleOf(record)
 		err = g.q.Reply(&sample)
 	}
-	refuse(g.q, err)
+	refuse(g.q, g.counted.count(err))
 	storage.Mark(g.q, receipt.End)
 }

@@ -169,6 +169,9 @@ func (g *gathering) ask(v *view, spare int) (hedge time.Duration, joining bool) 
 		if g.missing() <= 0 || g.pending >= g.missing()+spare {
 			break
 		}
+		if len(g.attempts)+len(g.have) >= g.need {
+			g.c.counters.substitutes.Add(1)
+		}
 		g.start(next.member)
 		hedge = max(hedge, min(4*next.distance, maxHedge))
 	}

@@ -24,6 +24,7 @@ var errRelayed = fault.Invalid.Errorf("an acknowledged write must come straight 
 // order is one query that writes. A batch may split into several writes.
 type order struct {
 	q        *netcore.Query // kept
+	counted  *outcomes
 	priority netcore.Priority
 	deadline time.Time
 	acks     int
@@ -47,7 +48,7 @@ func (c *Coordinator) startWrite(borrowed *netcore.Query, options *selector.Opti
 	if !borrowed.From.Local && borrowed.From.Mode == netcore.Router {
 		return errRelayed
 	}
-	o := &order{q: borrowed.Keep(), priority: borrowed.QoS.Priority, deadline: time.Now().Add(patience(borrowed)), acks: options.Acks}
+	o := &order{q: borrowed.Keep(), counted: &c.counters.writes, priority: borrowed.QoS.Priority, deadline: time.Now().Add(patience(borrowed)), acks: options.Acks}
 	writes, err := c.split(o, options)
 	if err != nil {
 		o.writes = 1
@@ -204,7 +205,7 @@ func (o *order) finish(err error) {
 		return
 	}
 	defer o.q.Finish()
-	if o.err != nil {
+	if o.counted.count(o.err) != nil {
 		refuse(o.q, o.err)
 		return
 	}

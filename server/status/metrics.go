@@ -15,6 +15,7 @@ import (
 
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/netcore/transport"
+	"github.com/varve-io/varve/server/quorum"
 )
 
 // Metrics are a node's report, and the usual figures of a Go process.
@@ -57,6 +58,9 @@ func (report collector) Collect(out chan<- prometheus.Metric) {
 	for name, isCounter := range transportFields {
 		m.figure("transport_"+name, isCounter, node.Transport[name])
 	}
+	for name, isCounter := range quorumFields {
+		m.figure("quorum_"+name, isCounter, node.Quorum[name])
+	}
 	if h := node.HTTP; h != nil {
 		m.counter("http_requests", "HTTP requests.", h.Requests)
 		m.counter("http_errors", "HTTP requests answered with a status of 400 or more.", h.Errors)
@@ -74,6 +78,7 @@ func (m metrics) storage(s *Storage) {
 	m.gauge("storage_tombstones", "Deleted keys and wildcard events that are remembered.", float64(s.Tombstones))
 	m.gauge("storage_history_events", "Events in the history.", float64(s.HistoryEvents))
 	m.gauge("storage_history_bytes", "Size of the history before compression.", float64(s.HistoryBytes))
+	m.gauge("storage_damaged", "1 if damage was met in the local store.", oneIf(s.Damage != ""))
 	m.gauge("storage_queued_events", "Events that wait to be merged.", float64(s.Queued))
 	m.counter("storage_merged_events", "Events merged, repeats included.", s.Merged)
 	m.counter("storage_dropped_events", "Events that were refused or could not be stored.", s.Dropped)
@@ -120,7 +125,7 @@ func (m metrics) figure(name string, isCounter bool, value uint64) {
 	}
 }
 
-var routingFields, transportFields = fieldsOf(netcore.Stats{}), fieldsOf(transport.Stats{})
+var routingFields, transportFields, quorumFields = fieldsOf(netcore.Stats{}), fieldsOf(transport.Stats{}), fieldsOf(quorum.Stats{})
 
 // fieldsOf says of each figure whether it is a counter, as unsigned ones are.
 func fieldsOf(stats any) map[string]bool {

@@ -24,9 +24,10 @@ type Node struct {
 	Started    time.Time   `json:"started"`
 	Locators   []string    `json:"locators"`
 	Neighbours []Neighbour `json:"neighbours"`
-	// Routing and Transport hold the Stats of those two layers, in snake case.
+	// Routing, Transport and Quorum hold the Stats of those layers, in snake case.
 	Routing   map[string]uint64 `json:"routing"`
 	Transport map[string]uint64 `json:"transport"`
+	Quorum    map[string]uint64 `json:"quorum"`
 	HTTP      *rest.Stats       `json:"http,omitempty"`
 	Storages  []Storage         `json:"storages"`
 }
@@ -41,7 +42,9 @@ type Neighbour struct {
 // Storage is the state of one storage.
 type Storage struct {
 	storage.Status
-	Volume      string          `json:"volume"`
+	Volume string `json:"volume"`
+	// Damage is the first that was met in the local store.
+	Damage      string          `json:"damage,omitempty"`
 	Replicated  bool            `json:"replicated"`
 	Replication *replica.Status `json:"replication,omitempty"`
 	Spool       *spool.Status   `json:"spool,omitempty"`
@@ -54,6 +57,7 @@ func (s *Storage) WithholdErrors() {
 			*text = "withheld by access control"
 		}
 	}
+	withhold(&s.Damage)
 	if withhold(&s.LastError); s.Spool != nil {
 		withhold(&s.Spool.Error)
 	}

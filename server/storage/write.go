@@ -83,21 +83,36 @@ func (s *Storage) Adopt(events []backends.Event, done func(error)) {
 	s.submit(events, waiter{done: done, lasting: true})
 }
 
+// Receive is Adopt for events that stand in for their publication. Their sender
+// may never hear of a refusal, so it is counted as a drop.
+func (s *Storage) Receive(events []backends.Event, done func(error)) {
+	if err := s.offer(events, waiter{done: done, lasting: true}); err != nil {
+		s.drop(len(events), err)
+		done(err)
+	}
+}
+
 func (s *Storage) submit(events []backends.Event, w waiter) {
+	if err := s.offer(events, w); err != nil {
+		w.done(err)
+	}
+}
+
+// offer queues the events, or returns why it does not.
+func (s *Storage) offer(events []backends.Event, w waiter) error {
 	for i := range events {
 		if err := s.Admit(&events[i]); err != nil {
-			w.done(err)
-			return
+			return err
 		}
 		// What is written here next must win over what is held here. A clock
 		// beyond the drift limit is not followed.
 		_ = s.clock.Observe(events[i].Timestamp)
 	}
-	s.enqueue(events, w)
+	return s.wrap(s.queue.add(events, w))
 }
 
-func (s *Storage) enqueue(events []backends.Event, w waiter) {
-	if err := s.queue.add(events, w); err != nil {
+func (s *Storage) enqueue(w waiter) {
+	if err := s.queue.add(nil, w); err != nil {
 		w.done(s.wrap(err))
 	}
 }
@@ -140,7 +155,7 @@ func (s *Storage) AfterSync(done func(error)) {
 // Do runs job as the ledger's one writer, after all that was received before,
 // and returns once what it wrote is on disk. No sample is merged meanwhile.
 func (s *Storage) Do(ctx context.Context, job func(*ledger.Ledger) error) error {
-	return await(ctx, func(done func(error)) { s.enqueue(nil, waiter{job: job, done: done}) })
+	return await(ctx, func(done func(error)) { s.enqueue(waiter{job: job, done: done}) })
 }
 
 // Behind reports whether samples from this face (netcore.Origin) are still on
@@ -152,5 +167,5 @@ func (s *Storage) CatchUp(ctx context.Context, face uint64) error {
 	if !s.Behind(face) {
 		return nil
 	}
-	return await(ctx, func(done func(error)) { s.enqueue(nil, waiter{visibleOnly: true, done: done}) })
+	return await(ctx, func(done func(error)) { s.enqueue(waiter{visibleOnly: true, done: done}) })
 }
