@@ -9,12 +9,11 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/backends"
-	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/server/backup"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/datadir"
 	"github.com/varve-io/varve/server/replica"
-	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -37,6 +36,13 @@ func RestoreTargets(cfg *config.Config, m *backup.Manifest) (targets []config.St
 			notices = append(notices, fmt.Sprintf(`storage %s was on %s outside the data directory, and is restored inside it: `+
 				`serve it with volume: "pebble" and no dir, or restore with -c FILE to put it where that file says`, name, was.Backend))
 		}
+		switch {
+		case target.ReadOnly && len(cfg.Storages) > 0:
+			return nil, nil, fmt.Errorf("storage %s is read_only, so nothing would reach its volume; restore without that setting", name)
+		case was.Config.History && !target.History:
+			return nil, nil, fmt.Errorf(`storage %s has history in the backup, which history: "latest" would hide; use history: "all"`, name)
+		}
+		target.ReadOnly = false
 		targets = append(targets, target)
 	}
 	return targets, notices, nil
@@ -53,14 +59,6 @@ func Restore(ctx context.Context, dataDir string, targets []config.Storage, from
 	if !dir.IsNew() {
 		return errors.Join(fmt.Errorf("%s holds a node's data already; restore into an empty or new folder", dataDir), dir.Close())
 	}
-	for _, target := range targets {
-		if entries, _ := os.ReadDir(target.Volume.Dir); len(entries) > 0 { // checkVolumes reports a folder that cannot be read
-			return fmt.Errorf("storage %s: %s is not empty; move it away first", target.Name, target.Volume.Dir)
-		}
-	}
-	if err := checkVolumes(targets); err != nil {
-		return err
-	}
 	var stores []backends.Store
 	var undo []func()
 	defer func() {
@@ -76,29 +74,34 @@ func Restore(ctx context.Context, dataDir string, targets []config.Storage, from
 			step()
 		}
 	}()
+	for _, target := range targets {
+		if entries, _ := os.ReadDir(target.Volume.Dir); len(entries) > 0 { // checkVolumes reports a folder that cannot be read
+			return fmt.Errorf("storage %s: %s is not empty; move it away first", target.Name, target.Volume.Dir)
+		}
+	}
+	if err := checkVolumes(targets); err != nil {
+		return err
+	}
 	for i := range targets {
 		folder := targets[i].Volume.Dir
 		created := missingFolders(folder)
-		store, err := openEmpty(&targets[i], log)
+		undo = append(undo, func() { _ = os.RemoveAll(folder); removeEmpty(created) })
+		store, err := openEmpty(ctx, &targets[i], log)
 		if err != nil {
 			return fmt.Errorf("storage %s: %w", targets[i].Name, err)
 		}
+		if spooled, ok := store.(*spool.Store); ok {
+			store = spooled.Load(ctx)
+		}
 		stores = append(stores, store)
-		undo = append(undo, func() { _ = os.RemoveAll(folder); removeEmpty(created) })
 	}
 	if err := from.Restore(ctx, stores); err != nil {
 		return err
 	}
-	// Opening a storage builds its index, which spares the first start that wait.
 	for i, target := range targets {
 		store := stores[0]
 		stores = stores[1:]
-		opened, err := storage.Open(target.Config, store, hlc.NewClock(dir.ID(), hlc.Options{}), log)
-		if err == nil {
-			err = opened.Do(ctx, func(l *ledger.Ledger) error { return replica.Inherit(l, from.Manifest.Storages[i].Heritage) })
-			err = errors.Join(err, opened.Close())
-		}
-		if err != nil {
+		if err := errors.Join(finishRestore(store, &from.Manifest.Storages[i], target.LedgerSettings()), store.Close()); err != nil {
 			return fmt.Errorf("storage %s: %w", target.Name, err)
 		}
 	}
@@ -106,9 +109,29 @@ func Restore(ctx context.Context, dataDir string, targets []config.Storage, from
 	return dir.Create()
 }
 
+// finishRestore builds the index, which spares the first start that wait.
+func finishRestore(store backends.Store, was *backup.Storage, settings ledger.Settings) error {
+	if settings.History && !was.Config.History {
+		// History is turned on as in any storage, which notes that it has no past.
+		latest := settings
+		latest.History = false
+		if _, err := ledger.Open(store, latest); err != nil {
+			return err
+		}
+	}
+	l, err := ledger.Open(store, settings)
+	if err == nil {
+		err = replica.Inherit(l, was.Heritage)
+	}
+	if loader, ok := store.(*spool.Loader); ok && err == nil {
+		err = loader.Finish()
+	}
+	return err
+}
+
 // openEmpty refuses a bucket or database that has data of its own.
-func openEmpty(target *config.Storage, log *slog.Logger) (backends.Store, error) {
-	store, err := openers[target.Volume.Backend].open(context.Background(), target, log)
+func openEmpty(ctx context.Context, target *config.Storage, log *slog.Logger) (backends.Store, error) {
+	store, err := openers[target.Volume.Backend].open(ctx, target, log)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +140,7 @@ func openEmpty(target *config.Storage, log *slog.Logger) (backends.Store, error)
 		var records backends.Cursor
 		if records, err = view.Records(backends.Heads); err == nil {
 			if records.Seek("") != nil {
-				err = errors.New("its volume holds data already")
+				err = errors.New("its volume holds data already; serve that as it is, or empty it first")
 			}
 			err = errors.Join(err, records.Close())
 		}

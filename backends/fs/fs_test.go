@@ -3,6 +3,7 @@ package fs_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	iofs "io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/fs"
+	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/spool"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
 	"github.com/varve-io/varve/internal/must"
@@ -244,4 +246,47 @@ func TestAStalledOwnerKeepsItsFolder(t *testing.T) {
 	}
 	stalled.Close()
 	must.Pass(t, n.Open())
+}
+
+// behind is a remote that is told that much is waiting, with those records.
+type behind struct {
+	spool.Remote
+	later backends.Reader
+}
+
+func (r behind) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch) error {
+	b.Behind, b.Local = true, r.later
+	return r.Remote.Upload(ctx, c, b)
+}
+
+func TestAStoreThatIsBehindSkipsFilesAndLosesNothing(t *testing.T) {
+	dir := t.TempDir()
+	place := placeAt(t, fs.Settings{Dir: dir})
+	n := Start(t, place, Storage(false))
+	n.Write(Put(1, "s/old", "1"))
+	n.Close()
+
+	// The uploader sees later values of two keys, which then are lost with the disk.
+	later := memory.Open()
+	tx := must.Get(later.Begin())
+	for _, e := range []backends.Event{Put(3, "s/old", "3"), Put(3, "s/new", "3"), Put(2, "s/quiet", "2")} {
+		tx.SetRecord(&e)
+	}
+	must.Pass(t, tx.Commit())
+	n = Start(t, Place{Remote: func(s spool.Storage) spool.Remote { return behind{place.Remote(s), must.Get(later.View())} }}, Storage(false))
+	n.Write(Put(2, "s/old", Large("2")), Put(2, "s/new", "2"), Put(2, "s/quiet", "2"))
+	n.Drain()
+	want := fmt.Sprintf("[s/new=2 s/old=%-20s s/quiet=2]", "2")
+	n.Expect("s/**", want)
+	if files := contents(t, dir); files["old"] != "1" || files["new"] != "" || files["quiet"] != "2" {
+		t.Errorf("the folder holds %.10q", files)
+	}
+	n.Close()
+
+	n = Start(t, place, Storage(false))
+	n.Follow()
+	n.Expect("s/**", want)
+	if files := contents(t, dir); files["old"] != Large("2") || files["new"] != "2" {
+		t.Errorf("after a rebuild the folder holds %.10q", files)
+	}
 }

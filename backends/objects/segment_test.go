@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/must"
 )
 
 // sampleSegment has a key whose events span several blocks.
@@ -72,4 +74,28 @@ func FuzzSegment(f *testing.F) {
 			_ = r.eachEvent(part, func(*backends.Event) bool { return true })
 		}
 	})
+}
+
+func TestEachKeyIsOnThePageThatTheCatalogNames(t *testing.T) {
+	var s segment
+	var keys [][]*backends.Event
+	for i := range 3000 {
+		key := fmt.Sprintf("k/%04d", i/2) + strings.Repeat("/x", i%2) // one starts with the other
+		keys = append(keys, []*backends.Event{{Key: key, Timestamp: hlc.Timestamp{Time: 1, ID: hlc.ID{1}}}})
+	}
+	object := packSegment(&s, slices.Values(keys))
+	s = decodeSegment(nil, s.encode())
+	pages := map[int64][]run{}
+	for _, events := range keys {
+		from, to := s.page(events[0].Key)
+		if pages[from] == nil {
+			pages[from] = must.Get(s.decodeIndex(must.Get(unpack("", object[from:to]))))
+		}
+		if runs := runsFrom(pages[from], events[0].Key, events[0].Timestamp); len(runs) == 0 || runs[0].key != events[0].Key {
+			t.Fatalf("%s is not on the page at %d", events[0].Key, from)
+		}
+	}
+	if whole := must.Get(s.decodeIndex(must.Get(unpack("", object[s.index:])))); len(pages) < 5 || len(whole) != len(keys) {
+		t.Errorf("%d pages list %d keys", len(pages), len(whole))
+	}
 }

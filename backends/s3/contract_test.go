@@ -55,7 +55,7 @@ func testLateSweep(t *testing.T, b *bucket) {
 	second.Write(Put(1, "s/k", "1"), Put(2, "s/k", "2"))
 	second.Drain()
 	first.Thaw()
-	first.AwaitFailure()
+	first.AwaitFailures(2) // of the renewal and of the sweep
 	first.Close()
 	second.Rebuild()
 	second.Expect("s/k?_time=[..]", "[s/k=1 s/k=2]")

@@ -80,15 +80,16 @@ func TestS3(t *testing.T) {
 	server := testkit.StartS3(t)
 	Run(t, func(t *testing.T) Place { return newBucket(t, server).Place })
 	for name, test := range map[string]func(*testing.T, *bucket){
-		"values are objects":                testObjects,
-		"zenohd's objects open in place":    testZenohd,
-		"history is packed":                 testPacking,
-		"a wrong secret is named, unseen":   testWrongSecret,
-		"a late sweep removes nothing":      testLateSweep,
-		"a passing refusal renames nothing": testPassingRefusals,
-		"a lost answer stops no start":      testLostAnswers,
-		"a broken listing is an error":      testPaging,
-		"TLS":                               testTLS,
+		"values are objects":                   testObjects,
+		"zenohd's objects open in place":       testZenohd,
+		"history is packed":                    testPacking,
+		"a wrong secret is named, unseen":      testWrongSecret,
+		"a late sweep removes nothing":         testLateSweep,
+		"a passing refusal renames nothing":    testPassingRefusals,
+		"a lost answer stops no start":         testLostAnswers,
+		"a broken listing is an error":         testPaging,
+		"other programs' changes are followed": testFollow,
+		"TLS":                                  testTLS,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -194,5 +195,15 @@ func testWrongSecret(t *testing.T, b *bucket) {
 	text := fmt.Sprint(NewNode(t, b.Place, Storage(false)).Open())
 	if !strings.Contains(text, "403") || strings.Contains(text, "wrong-secret") || strings.Contains(text, rig.S3AccessKey) {
 		t.Errorf("a wrong secret gave %s", text)
+	}
+}
+
+func testFollow(t *testing.T, b *bucket) {
+	b.settings.Interval = time.Millisecond
+	n := Start(t, b.Place, Storage(false))
+	n.Follow()
+	for _, body := range []string{"added", "changed"} {
+		must.Get(b.PutObject(t.Context(), &sdk.PutObjectInput{Bucket: &b.settings.Bucket, Key: aws.String("k"), Body: strings.NewReader(body)}))
+		testkit.EventuallyEqual(t, "[s/k="+body+"]", func() string { return n.List("s/**") })
 	}
 }

@@ -92,6 +92,7 @@ func testLateUpload(t *testing.T, place Place) {
 	first.Write(Put(1, "s/first", "late"), Put(1, "s/k", "late"))
 	second := first.Successor(place)
 	first.Thaw()
+	first.AwaitFailures(2) // of the renewal and of the upload
 	first.Close()
 	second.Write(Put(2, "s/k", "2"))
 	second.Drain()

@@ -142,10 +142,11 @@ func (n *Node) AwaitUploaded() {
 	testkit.Eventually(n.t, func() error { return n.Store.Drain(n.t.Context()) })
 }
 
-// AwaitFailure waits until the store has met a failure of the place.
-func (n *Node) AwaitFailure() {
+// AwaitFailures waits until the store has met so many more failures of the place.
+func (n *Node) AwaitFailures(count uint64) {
 	n.t.Helper()
-	testkit.EventuallyEqual(n.t, true, func() bool { return n.Store.Status().Failures > 0 })
+	before := n.Store.Status().Failures
+	testkit.EventuallyEqual(n.t, true, func() bool { return n.Store.Status().Failures >= before+count })
 }
 
 // Epoch is the time from which Put counts.

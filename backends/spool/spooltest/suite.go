@@ -1,10 +1,12 @@
 package spooltest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +37,7 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"of nodes that race for a lease, one wins":          testRace,
 		"a slow clock does not forfeit the lease":           testSlowClock,
 		"an upload that outlasts the lease is kept":         testLateUpload,
+		"a scan fetches what it wants, in pages":            testFetches,
 		"other settings are refused":                        testSettings,
 		"a read-only store shares the place":                testReadOnly,
 		"an outage loses nothing":                           testOutage,
@@ -98,7 +101,7 @@ func testRemoval(t *testing.T, place Place) {
 	for i, events := range [][]backends.Event{
 		{Put(1, "s/p", "purged-1"), Put(1, "s/r", "expired-1"), Put(1, "s/q", "quiet-value")},
 		{Put(2, "s/p", "purged-2"), Put(2, "s/r", "baseline-value")},
-		{Put(100, "s/r", "recent-value")},
+		{Put(100, "s/r", "recent-value"), Put(100, "s/p", Large("purged-3"))},
 	} {
 		n.Write(events...)
 		if n.Drain(); !strings.Contains(place.Dump(), string(events[0].Payload)) {
@@ -225,4 +228,49 @@ func testDestroy(t *testing.T, place Place) {
 	n.Close()
 	must.Pass(t, n.Open())
 	n.Expect("s/**?_time=[..]", "[]")
+}
+
+// counting counts the fetches of a remote, and the values that they ask for.
+type counting struct {
+	spool.Remote
+	calls, values *atomic.Int32
+}
+
+func (c counting) FetchRecords(ctx context.Context, catalog *spool.Catalog, heads []*spool.Head) error {
+	c.calls.Add(1)
+	c.values.Add(int32(len(heads)))
+	return c.Remote.FetchRecords(ctx, catalog, heads)
+}
+
+func (c counting) FetchHistory(ctx context.Context, catalog *spool.Catalog, heads []*spool.Head) error {
+	c.calls.Add(1)
+	c.values.Add(int32(len(heads)))
+	return c.Remote.FetchHistory(ctx, catalog, heads)
+}
+
+func testFetches(t *testing.T, place Place) {
+	var calls, values atomic.Int32
+	n := Start(t, Place{Remote: func(s spool.Storage) spool.Remote { return counting{place.Remote(s), &calls, &values} }}, Storage(true))
+	var events []backends.Event
+	for i := range 20 {
+		prefix := fmt.Sprintf("s/%02d/", i)
+		events = append(events, Put(1, prefix+"a", Large(prefix+"a")), Put(1, prefix+"b", Large(prefix+"b")), Put(1, prefix+"small", prefix+"small"))
+	}
+	n.Write(events...)
+	n.Rebuild()
+	n.Write(Put(2, "s/07/a", Large("s/07/a"))) // may still be in the spool
+	for _, step := range []struct {
+		selector               string
+		replies, calls, values int
+	}{{"s/**/small?_last=1", 20, 0, 0}, {"s/*/b", 20, 2, 20}, {"s/**", 60, 3, 40}, {"s/**?_limit=1", 1, 1, 3}} {
+		replies := must.Get(Ask(n.Ledger, step.selector))
+		for _, e := range replies {
+			if strings.TrimSpace(string(e.Payload)) != e.Key || e.Withheld != 0 {
+				t.Errorf("%s gave %.60v", step.selector, e)
+			}
+		}
+		if calls, values := int(calls.Swap(0)), int(values.Swap(0)); len(replies) != step.replies || calls > step.calls || values > step.values {
+			t.Errorf("%d replies took %d fetches of %d values, want %+v", len(replies), calls, values, step)
+		}
+	}
 }
