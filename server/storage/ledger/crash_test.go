@@ -15,7 +15,6 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/pebble"
-	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/server/storage/ledger"
@@ -87,40 +86,4 @@ func TestReadErrorsAreNeverAbsence(t *testing.T) {
 		t.Errorf("the record is now %s", describe(record))
 	}
 	must.Pass(t, errors.Join(ledgertest.Audit(l), store.Close()))
-}
-
-// BenchmarkGrowth reports the time per item at two sizes, ten times apart.
-func BenchmarkGrowth(b *testing.B) {
-	for name, run := range map[string]func(l *ledger.Ledger, n int){
-		"wildcards on distinct prefixes": func(l *ledger.Ledger, n int) {
-			for i := range n {
-				apply(l, event(backends.Put, fmt.Sprintf("r/%d/x", i), 1), event(backends.Delete, fmt.Sprintf("r/%d/*", i), 2+float64(i)))
-			}
-		},
-		"wildcards on one prefix": func(l *ledger.Ledger, n int) {
-			for i := range n {
-				apply(l, event(backends.Put, "r/x", float64(i)), event(backends.Put, "r/*", 0.5+float64(i)))
-			}
-		},
-		"tombstones under one prefix": func(l *ledger.Ledger, n int) {
-			apply(l, manyKeys(n, 1)...)
-			apply(l, event(backends.Delete, "r/**", 2))
-			values(b, l)
-			must.Pass(b, l.Collect(hlc.MaxTime))
-			maintain(l, epoch)
-		},
-	} {
-		for _, n := range []int{10_000, 100_000} {
-			for _, history := range []bool{false, true} {
-				b.Run(fmt.Sprintf("%s/history=%v/%d", name, history, n), func(b *testing.B) {
-					for b.Loop() {
-						store, l := openOn(vfs.NewMem(), settings(history))
-						run(l, n)
-						must.Pass(b, store.Close())
-					}
-					b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/item")
-				})
-			}
-		}
-	}
 }
