@@ -2,12 +2,15 @@ package ledger_test
 
 import (
 	"fmt"
+	"runtime"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/selector"
@@ -117,4 +120,43 @@ func BenchmarkGrowth(b *testing.B) {
 			}
 		}
 	}
+}
+
+func TestAFewEventsOfATimelineCostFewWildcards(t *testing.T) {
+	const n = 5000
+	l := must.Get(ledger.Open(memory.Open(), settings(true)))
+	var events []backends.Event
+	var want []string
+	for i := range n {
+		e := event(backends.Put, "r/*", float64(i))
+		switch i % 7 {
+		case 0:
+			e = event(backends.Put, "r/x", float64(i))
+		case 5:
+			e = event(backends.Delete, "r/**", float64(i))
+		}
+		if events = append(events, e); i%7 != 6 { // which finds the key deleted
+			e.Key = "r/x"
+			want = append(want, describe(&e))
+		}
+	}
+	apply(l, events...)
+	record := must.Get(l.Get("r/x", backends.Values, new(backends.Scratch)))
+	read(t, l, func(s *ledger.Snapshot) {
+		for _, order := range []backends.Order{backends.OldestFirst, backends.NewestFirst} {
+			same(t, "the timeline", describeAll(s.Timeline(record, backends.AllTime, order, backends.Values)), want)
+			slices.Reverse(want)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			left := 3
+			for range s.Timeline(record, backends.AllTime, order, backends.Values) {
+				if left--; left == 0 {
+					break
+				}
+			}
+			if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 48*n {
+				t.Errorf("three events took %d bytes", after.TotalAlloc-before.TotalAlloc)
+			}
+		}
+	})
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/varve-io/varve/server/storage/merge"
 )
 
+// firstMarks and maxMarks bound the wildcard events of one expression and kind
+// in the first stretch of a timeline, and in any.
+const firstMarks, maxMarks = 64, 1 << 14
+
 // Timeline yields what happened to a record's key within span: its own events,
 // and those wildcard events that found it holding a value, under its own key.
 // The record is the last of them, whatever history is kept; superseded versions
@@ -27,14 +31,21 @@ func (s *Snapshot) Timeline(record *backends.Event, span backends.Span, order ba
 		if err != nil {
 			return err
 		}
-		if s.ledger.settings.History && past.From <= past.To {
-			r := replay{Snapshot: s, record: record, span: past, detail: detail, emit: emit}
-			if err := s.withMarks(func(marks *merge.Wildcards) { r.marks = marks.Intersecting(record.Key, past) }); err != nil {
+		// It goes in growing stretches, so that a reader who wants only a few events
+		// does not pay for every wildcard that ever touched the key.
+		for most, more := firstMarks, s.ledger.settings.History && past.From <= past.To; more; most = min(4*most, maxMarks) {
+			r := replay{Snapshot: s, record: record, detail: detail, emit: emit}
+			if err := s.withMarks(func(marks *merge.Wildcards) {
+				r.span = marks.Narrow(record.Key, past, order, most)
+				r.marks = marks.Intersecting(record.Key, r.span)
+			}); err != nil {
 				return err
 			}
 			walk := r.forwards
-			if order == backends.NewestFirst {
-				walk = r.backwards
+			if more = r.span != past; order == backends.NewestFirst {
+				walk, past.To = r.backwards, r.span.From-1
+			} else {
+				past.From = r.span.To + 1
 			}
 			if err := walk(); err != nil {
 				return err

@@ -194,3 +194,23 @@ func (w *Wildcards) Intersecting(key string, span backends.Span) (marks []Mark) 
 	slices.SortFunc(marks, Mark.Compare)
 	return marks
 }
+
+// Narrow returns the part of span, from its end that a walk in this order starts
+// at, in which no expression that bears on key has more than about "most" marks
+// of one kind.
+func (w *Wildcards) Narrow(key string, span backends.Span, order backends.Order, most int) backends.Span {
+	if w.noneSince(span.From) {
+		return span
+	}
+	w.each(key, func(_ string, _ backends.Kind, times []hlc.Timestamp) {
+		first, _ := search(times, hlc.Timestamp{Time: span.From})
+		switch end := countUpTo(times, span.To); {
+		case end-first <= most:
+		case order == backends.OldestFirst:
+			span.To = times[first+most].Time
+		default:
+			span.From = times[end-1-most].Time
+		}
+	})
+	return span
+}
