@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"slices"
+	"sync"
 
 	"github.com/varve-io/varve/hlc"
 )
@@ -11,7 +13,8 @@ import (
 // Fingerprints cover keys and timestamps, but no values. An audit reads the
 // values too, and so finds replicas that agree on an event but not its content.
 
-// Asker sends one query of varve's dialect, and returns its reply.
+// Asker sends one query of varve's dialect, and returns its reply. It is called
+// for several replicas at once.
 type Asker func(key string, query Message) (Message, error)
 
 // Suspect is an event on which replicas disagreed as they were read.
@@ -32,6 +35,10 @@ func (r *Responder) Audit(ask Asker, replicas []hlc.ID, span Range, compared *ui
 		}
 		sums := make([]uint64, len(replicas))
 		for {
+			if err := refill(cursors); err != nil {
+				yield(nil, err)
+				return
+			}
 			var least *Record
 			for i := range cursors {
 				head, err := cursors[i].peek()
@@ -101,8 +108,26 @@ type auditCursor struct {
 	records []Record
 }
 
+func (c *auditCursor) spent() bool {
+	return len(c.records) == 0 && !c.done && c.rest.From.Compare(c.rest.To) <= 0
+}
+
+// refill has the replicas read their next pages at the same time.
+func refill(cursors []auditCursor) error {
+	if !slices.ContainsFunc(cursors, func(c auditCursor) bool { return c.spent() }) {
+		return nil
+	}
+	errs := make([]error, len(cursors))
+	var reading sync.WaitGroup
+	for i := range cursors {
+		reading.Go(func() { _, errs[i] = cursors[i].peek() })
+	}
+	reading.Wait()
+	return errors.Join(errs...)
+}
+
 func (c *auditCursor) peek() (*Record, error) {
-	for len(c.records) == 0 && !c.done && c.rest.From.Compare(c.rest.To) <= 0 {
+	for c.spent() {
 		if !c.started {
 			c.started = true
 			refresh := rangeRequest{op: opSum}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/varve-io/varve/alignment"
@@ -60,6 +61,7 @@ type verifier struct {
 	repair   bool
 	emit     func(Report) error
 	report   Report
+	showing  sync.Mutex // guards reported
 	reported time.Time
 	started  hlc.Time
 	settled  time.Time // when the writes from before the start have arrived
@@ -215,6 +217,8 @@ func bestVersion(bodies [][]byte) (best []byte) {
 }
 
 func (v *verifier) showProgress() error {
+	v.showing.Lock()
+	defer v.showing.Unlock()
 	if time.Since(v.reported) <= ProgressPeriod {
 		return nil
 	}
