@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -64,6 +65,13 @@ func TestEveryVolumeReturnsWhatWentIn(t *testing.T) {
 			}
 		}
 		check()
+		testkit.Eventually(t, func() error { // a busy machine may take longer than the window
+			client.Put("s/now/k", "fresh")
+			if got := ask(client, "s/now/k?_time=[now(-250ms)..]"); len(got) == 0 || string(got[0].Payload) != "fresh" {
+				return fmt.Errorf("the last 250 ms hold %v", got)
+			}
+			return nil
+		})
 		if site.Name == "memory" {
 			return
 		}
