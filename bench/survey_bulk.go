@@ -165,5 +165,5 @@ func (s *site) verify(string) (float64, work) {
 	if _, err := fmt.Sscanf(s.output.String(), stored+": %d events on 2 replicas, 0 different", &events); err != nil || events < s.samples {
 		s.failf("verify says %s", &s.output)
 	}
-	return took.Seconds(), work{trips: 2, read: 2 * s.samples}
+	return took.Seconds(), work{trips: 2, read: 2 * s.samples, copied: 2 * s.bytesOf(s.samples)}
 }

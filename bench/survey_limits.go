@@ -16,8 +16,8 @@ import (
 // work is the least that any server must do for a feature.
 type work struct {
 	trips, syncs, starts int
-	// read and written count samples; sent and stored count bytes.
-	read, written, sent, stored int
+	// read and written count samples; the rest count bytes.
+	read, written, sent, stored, copied int
 }
 
 // limits are the seconds that one of each kind of work takes on this machine.
@@ -28,7 +28,7 @@ type limits struct {
 // of returns the time of w, with nothing done in parallel.
 func (l limits) of(w work, durable bool) float64 {
 	seconds := l.trip*float64(w.trips) + l.start*float64(w.starts) + l.sent*float64(w.sent) + l.read*float64(w.read) + l.written*float64(w.written)
-	if !durable {
+	if seconds += l.copied * float64(w.copied); !durable {
 		return seconds + l.copied*float64(w.stored)
 	}
 	return seconds + l.sync*float64(w.syncs) + l.stored*float64(w.stored)
@@ -41,15 +41,15 @@ func (l limits) String() string {
 		s(l.trip), s(l.sync), s(l.start), s(l.read), s(l.written), rate(l.sent), rate(l.stored), rate(l.copied))
 }
 
-// median repeats step, which returns its own time, at least once and for as
-// long as the rounds allow.
+// median repeats step, which returns its own time, for as long as the rounds
+// allow, and three times unless it is slow.
 func (t *trial) median(step func(i int) time.Duration) float64 {
 	var took []time.Duration
-	for start := time.Now(); len(took) == 0 || time.Since(start) < t.cellTime(); {
+	for start := time.Now(); len(took) == 0 || time.Since(start) < t.cellTime() || len(took) < 3 && time.Since(start) < 5*t.cellTime(); {
 		took = append(took, step(len(took)))
 	}
 	slices.Sort(took)
-	return took[len(took)/2].Seconds()
+	return took[(len(took)-1)/2].Seconds()
 }
 
 func (t *trial) cellTime() time.Duration {
@@ -66,6 +66,7 @@ func (t *trial) clock(step func() error) time.Duration {
 func (l *limits) measure(t *trial) {
 	each := func(step func() error) float64 { return t.median(func(int) time.Duration { return t.clock(step) }) }
 	const bulk = 16 << 20
+	t.options.rounds = 10
 	data, target := noise(bulk), make([]byte, bulk)
 	l.copied = each(func() error { copy(target, data); return nil }) / bulk
 	l.start = each(func() error { return exec.Command("true").Run() })
