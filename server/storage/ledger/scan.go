@@ -38,13 +38,14 @@ func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.
 	chunks := strings.Split(expr, "/")
 	last := chunks[len(chunks)-1]
 	onePerParent := !keyexpr.IsWild(last) && !slices.Contains(chunks, "**")
+	walk := leaper{Cursor: records}
 	for record := records.Seek(max(from, strings.TrimSuffix(literalHead(expr), "/"))); record != nil; {
 		if keyexpr.Intersects(expr, record.Key) {
 			if !yield(record, nil) {
 				return false
 			}
 			if onePerParent {
-				record = records.Seek(record.Key[:len(record.Key)-len(last)-1] + pastSlash)
+				record = walk.leap(record.Key[:len(record.Key)-len(last)-1] + pastSlash)
 			} else {
 				record = records.Next()
 			}
@@ -56,10 +57,27 @@ func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.
 		case next == "":
 			record = records.Next()
 		default:
-			record = records.Seek(next)
+			record = walk.leap(next)
 		}
 	}
 	return true
+}
+
+// leaper moves a cursor forwards. A step costs a fraction of a seek, and is
+// enough where each parent has one child, as in "<random id>/state".
+type leaper struct {
+	backends.Cursor
+	seeks int // to do before a step is tried again
+}
+
+func (l *leaper) leap(to string) *backends.Event {
+	if l.seeks--; l.seeks < 0 {
+		if record := l.Next(); record == nil || record.Key >= to {
+			return record
+		}
+		l.seeks = 16
+	}
+	return l.Seek(to)
 }
 
 // literalHead returns the text that every match of pattern starts with.
