@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,6 +62,20 @@ func TestRESTErrorsHaveAStatus(t *testing.T) {
 	answers(t, s, "PUT /b/k?_acks=1", "", 503)
 	answers(t, s, "TRACE /a/k", "", 405)
 	equal(t, len(answers(t, s, "GET /a/k?_raw", "", 200)), 1024)
+}
+
+func TestRESTPassesNoErrorOffAsData(t *testing.T) {
+	t.Parallel()
+	s := testkit.Serve(t, "--store", "a/**")
+	answers(t, s, "PUT /a/k", "v", 200)
+	app := testkit.StockClient(t, s.Endpoint)
+	app.Answer(testkit.Queryable{Key: "a/app", Replies: []testkit.Reply{{Sample: testkit.Sample{Payload: []byte("broken")}, IsError: true}}})
+	app.Sync()
+	answers(t, s, "GET /a/*", "", 200, `"key":"ERROR"`, `"key":"a/k"`)
+	answers(t, s, "GET /a/app?_raw", "", 502, "broken")
+	answers(t, s, "GET /a/*?_format=csv", "", 502, "broken")
+	export := putFile(t, filepath.Join(t.TempDir(), "a.jsonl"), answers(t, s, "GET /a/*?_format=jsonl", "", 200, `"key":"a/k"`))
+	fails(t, s.CLI("import", export), 1, "incomplete", "broken")
 }
 
 func TestRESTStreamsALargeAnswerInKeyOrder(t *testing.T) {

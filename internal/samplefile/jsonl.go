@@ -140,6 +140,9 @@ func (row *jsonRow) read(text string, fallback netcore.Encoding) (err error) {
 	if err := row.readValue(); err != nil {
 		return err
 	}
+	if row.Key == samplejson.ErrorKey && row.Timestamp.IsZero() && row.encoding.Exists() {
+		return fmt.Errorf("the export is incomplete, and reports this error: %.200s", row.Payload)
+	}
 	return checkKey(row.Key)
 }
 

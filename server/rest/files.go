@@ -14,8 +14,8 @@ import (
 // fileForms are the files of "varve export". A parameter chooses them, since a
 // link cannot set Accept.
 var fileForms = map[string]*form{
-	"csv":   fileForm("text/csv; charset=utf-8", samplefile.NewCSVWriter),
-	"jsonl": fileForm("application/jsonl", samplefile.NewJSONWriter),
+	"csv":   fileForm("text/csv; charset=utf-8", true, samplefile.NewCSVWriter),
+	"jsonl": fileForm("application/jsonl", false, samplefile.NewJSONWriter),
 }
 
 func (c *call) export(key string, parameters selector.Parameters) error {
@@ -33,7 +33,7 @@ type fileWriter interface {
 
 // fileForm lets responses share writers, whose rows do not depend on each other.
 // They write to memory, which cannot fail.
-func fileForm[W fileWriter](contentType string, newWriter func(io.Writer) W) *form {
+func fileForm[W fileWriter](contentType string, allOrNothing bool, newWriter func(io.Writer) W) *form {
 	type rows struct {
 		text bytes.Buffer
 		file W
@@ -45,7 +45,7 @@ func fileForm[W fileWriter](contentType string, newWriter func(io.Writer) W) *fo
 		return r
 	}
 	idle := &sync.Pool{New: func() any { return open() }}
-	return &form{contentType: []string{contentType}, opening: open().text.String(), append: func(b []byte, s *netcore.Sample) []byte {
+	return &form{contentType: []string{contentType}, allOrNothing: allOrNothing, opening: open().text.String(), append: func(b []byte, s *netcore.Sample) []byte {
 		r := idle.Get().(*rows)
 		defer idle.Put(r)
 		r.text.Reset()

@@ -22,13 +22,15 @@ var (
 type form struct {
 	contentType                 []string
 	opening, separator, closing string
-	append                      func([]byte, *netcore.Sample) []byte
+	// allOrNothing says that its reader would take an ERROR entry for data.
+	allOrNothing bool
+	append       func([]byte, *netcore.Sample) []byte
 }
 
 var (
 	jsonForm = form{contentType: []string{"application/json"}, opening: "[", separator: ",", closing: "]", append: samplejson.AppendReply}
 	htmlForm = form{contentType: []string{"text/html; charset=utf-8"}, opening: "<dl>\n", closing: "</dl>\n", append: appendHTML}
-	rawForm  = form{append: func(b []byte, s *netcore.Sample) []byte { return append(b, s.Payload...) }}
+	rawForm  = form{allOrNothing: true, append: func(b []byte, s *netcore.Sample) []byte { return append(b, s.Payload...) }}
 )
 
 func appendHTML(b []byte, s *netcore.Sample) []byte {

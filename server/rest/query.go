@@ -113,8 +113,10 @@ func (a *answer) add(reply *netcore.Reply, err error) bool {
 	var sample *netcore.Sample
 	if err == nil {
 		sample = &reply.Sample
-	} else {
-		sample, err = errorEntry(err)
+	} else if sample, err = errorEntry(err); a.form.allOrNothing {
+		a.fault = cmp.Or(err, error(statusError{http.StatusBadGateway, string(sample.Payload)}))
+		a.replied, a.failure = false, a.fault
+		return false
 	}
 	a.fault, a.replied = cmp.Or(a.fault, err), a.replied || err == nil
 	if a.entries++; a.entries > 1 {
@@ -122,9 +124,7 @@ func (a *answer) add(reply *netcore.Reply, err error) bool {
 	}
 	a.buffer = a.form.append(a.buffer, sample)
 	if a.form == &rawForm {
-		if a.replied {
-			describeRaw(a.w.Header(), sample.Encoding.String())
-		}
+		describeRaw(a.w.Header(), sample.Encoding.String())
 		return false
 	}
 	if len(a.buffer) >= flushAt {
