@@ -77,6 +77,7 @@ func TestImportKeepsEachUnstampedRowOnce(t *testing.T) {
 		t.Helper()
 		equal(t, succeeds(t, s.CLI("get", key+"?_agg=count", "--format", "raw")), fmt.Sprint(want))
 	}
+	succeeds(t, s.CLI("put", "a/other", "makes the first import compare too"))
 	// Several batches, in each of which a/door ends on the value that it has.
 	const n = 3000
 	var rows strings.Builder
@@ -93,6 +94,19 @@ func TestImportKeepsEachUnstampedRowOnce(t *testing.T) {
 	// Other rows that happen to end as those did are new.
 	succeeds(t, s.CLI("import", putFile(t, file, "key,value\na/door,ajar\na/door,shut\n")))
 	expectRows("a/door", 2*n+2)
+}
+
+func TestImportOfAnEditedExportLosesNoEdit(t *testing.T) {
+	t.Parallel()
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	succeeds(t, s.CLI("put", "a/1", "old"))
+	succeeds(t, s.CLI("put", "a/2", "kept"))
+	file, exported := filepath.Join(t.TempDir(), "rows.csv"), succeeds(t, s.CLI("export", "a/**", "--format", "csv"))
+	succeeds(t, s.CLI("import", putFile(t, file, exported)))
+	edited := strings.Replace(exported, "old", "new", 1)
+	fails(t, s.CLI("import", putFile(t, file, edited)), 1, "a/1", "empty the timestamp")
+	succeeds(t, s.CLI("import", putFile(t, file, regexp.MustCompile(`20\S*Z`).ReplaceAllString(edited, ""))))
+	equal(t, succeeds(t, s.CLI("get", "a/**?_time=[..]", "--format", "raw")), "old\nnew\nkept")
 }
 
 func TestRestoreGoesWhereAConfigurationSays(t *testing.T) {

@@ -97,6 +97,7 @@ func (a *app) importFile(ctx context.Context, c *connection, name string, option
 func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options samplefile.Options, loader *loader) (samplefile.Options, error) {
 	// The node has the last word; this only spares it a doomed import.
 	horizon := hlc.FromTime(time.Now().Add(time.Hour))
+	var keys area
 	unstamped := false
 	err := a.readWithProgress("checking", file, file.Size(), func(r io.Reader) error {
 		reader := samplefile.NewReader(r, options)
@@ -106,11 +107,13 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 				return fmt.Errorf("line %d: the time %s is in the future, where it would win over every later write; check --timezone",
 					line, s.Timestamp.Time.UTC().Format(time.RFC3339))
 			}
+			keys.add(s.Key)
 			unstamped = unstamped || s.Timestamp.IsZero()
 			return ctx.Err()
 		})
 	})
-	if err == nil && unstamped { // only now is it settled how values are read
+	loader.vacant = err == nil && file.Size() > batchBytes && keys.isEmpty(ctx, loader.c)
+	if err == nil && unstamped && !loader.vacant { // only now is it settled how values are read
 		err = a.readWithProgress("comparing", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {
 			return samplefile.NewReader(r, options).Each(loader.preview)
 		})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +36,9 @@ type loader struct {
 	repeats *repeats // guarded by ordered
 	// unseen says that repeats has not been shown the input beforehand.
 	unseen bool
+	// vacant says that none of the input's keys had a value, so no row can
+	// repeat or contradict one.
+	vacant bool
 
 	batch               []backends.Event
 	bytes               int
@@ -93,19 +97,54 @@ func (l *loader) send() {
 	l.inFlight.Go(func() (err error) {
 		if unstamped {
 			defer l.ordered.Unlock()
-			for i := 0; l.unseen && i < len(batch); i++ {
-				l.repeats.note(&batch[i])
-			}
-			rows := len(batch)
-			batch = l.repeats.drop(l.ctx, l.c, batch)
-			l.unchanged += int64(rows - len(batch))
+			batch = l.dropRepeats(batch)
 		}
-		if len(batch) > 0 {
-			if err := l.c.client().WriteBatch(l.ctx, batch, l.acks); err != nil {
-				return fmt.Errorf("%s: %w", lines, err)
-			}
+		if !l.vacant {
+			err = matchTypedTimes(l.ctx, l.c, batch)
+		}
+		if err == nil {
+			err = l.c.client().WriteBatch(l.ctx, batch, l.acks)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", lines, err)
 		}
 		l.written.Add(int64(len(batch)))
 		return nil
 	})
+}
+
+func (l *loader) dropRepeats(batch []backends.Event) []backends.Event {
+	if l.vacant {
+		return batch
+	}
+	for i := 0; l.unseen && i < len(batch); i++ {
+		l.repeats.note(&batch[i])
+	}
+	kept := l.repeats.drop(l.ctx, l.c, batch, l.acks)
+	l.unchanged += int64(len(batch) - len(kept))
+	return kept
+}
+
+// area is the narrowest "PREFIX/**" that includes some keys.
+type area struct {
+	prefix          string // empty, or it ends in a slash
+	begun, verbatim bool
+}
+
+func (a *area) add(key string) {
+	if !a.begun {
+		a.prefix, a.begun = key[:strings.LastIndexByte(key, '/')+1], true
+	}
+	for !strings.HasPrefix(key, a.prefix) {
+		a.prefix = a.prefix[:strings.LastIndexByte(a.prefix[:len(a.prefix)-1], '/')+1]
+	}
+	a.verbatim = a.verbatim || strings.Contains(key, "@") // no wildcard matches it
+}
+
+// isEmpty spares a large import a get for each key.
+func (a *area) isEmpty(ctx context.Context, c *connection) bool {
+	for range c.client().Get(ctx, a.prefix+"**?_time=[..];_deletes;_limit=1") {
+		return false
+	}
+	return !a.verbatim
 }

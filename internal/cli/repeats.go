@@ -13,8 +13,6 @@ import (
 	"github.com/varve-io/varve/server/storage"
 )
 
-const getsInFlight = 256
-
 // repeats finds the rows without timestamps that an earlier import has stored.
 // Written again, they would be new events. A key's rows are a repeat only if
 // they are, all of them and in order, its newest versions: that the last one is
@@ -64,15 +62,14 @@ func (r *repeats) note(e *backends.Event) {
 }
 
 // drop removes the repeats from batch.
-func (r *repeats) drop(ctx context.Context, c *connection, batch []backends.Event) []backends.Event {
+func (r *repeats) drop(ctx context.Context, c *connection, batch []backends.Event, acks int) []backends.Event {
 	type question struct {
 		key      uint64
 		versions []storedRow
 		failed   bool
 	}
 	var questions []*question
-	places := make(chan struct{}, getsInFlight)
-	release := func() { <-places }
+	gets := newGets(ctx, c)
 	for i := range batch {
 		key := maphash.String(r.seed, batch[i].Key)
 		s := r.keys[key]
@@ -85,19 +82,17 @@ func (r *repeats) drop(ctx context.Context, c *connection, batch []backends.Even
 		}
 		s.asked = true
 		r.keys[key], questions = s, append(questions, q)
-		places <- struct{}{}
-		if c.GetFunc(ctx, query, func(reply *netcore.Reply, err error) bool {
+		if acks > 1 { // which also brings the rows to that many replicas
+			query = selector.With(query, "_complete="+strconv.Itoa(acks))
+		}
+		gets.ask(query, func(reply *netcore.Reply, err error) bool {
 			if q.failed = err != nil; err == nil {
 				q.versions = append(q.versions, storedRow{reply.Timestamp, r.hash(new(storage.EventOf(&reply.Sample)))})
 			}
 			return !q.failed
-		}, release, netcore.WithConsolidation(netcore.ConsolidateNone), netcore.WithIdleTimeout(c.timeout)) != nil {
-			release()
-		}
+		})
 	}
-	for range getsInFlight {
-		places <- struct{}{}
-	}
+	gets.wait()
 	for _, q := range questions {
 		if s := r.keys[q.key]; !q.failed && r.endsWith(q.versions, s) { // a key that cannot be read is written
 			s.skip = s.rows

@@ -14,8 +14,8 @@ import (
 const digits = "0123456789"
 
 var (
-	// typedID is the clock id that hlc.ParseTimestamp gives a bare time.
-	typedID = hlc.ID{1}
+	// TypedID is the clock id that hlc.ParseTimestamp gives a bare time.
+	TypedID = hlc.ID{1}
 	// yearLast is a date in which the day and the month may be either way round.
 	yearLast     = regexp.MustCompile(`^(\d{1,2})([/.-]) ?(\d{1,2})[/.-] ?(\d{4}|\d{2})\b`)
 	commaSeconds = regexp.MustCompile(`(:\d\d:\d\d),(\d)`)
@@ -62,7 +62,7 @@ func (c *csvRows) readTime(cell string) (hlc.Timestamp, error) {
 			return hlc.Timestamp{}, err
 		}
 	}
-	stamp := hlc.Timestamp{Time: hlc.FromTime(instant), ID: typedID}
+	stamp := hlc.Timestamp{Time: hlc.FromTime(instant), ID: TypedID}
 	if !stamp.Time.UTC().Equal(instant) {
 		return hlc.Timestamp{}, fmt.Errorf("the time %q is outside the years 1970 to 2106", cell)
 	}
