@@ -23,7 +23,7 @@ func (d *database) Restore(ctx context.Context, r *spool.Restorer) error {
 		return err
 	}
 	err := d.user.query(ctx, func(row *row) error {
-		if name := row.text("name"); strings.HasPrefix(name, hashedPrefix) || d.covers(d.keyOf(name)) {
+		if name := row.text("name"); d.covers(name) {
 			names = append(names, name)
 		}
 		if len(names) < selectsPerRequest {
@@ -40,6 +40,9 @@ func (d *database) Restore(ctx context.Context, r *spool.Restorer) error {
 			return r.Step()
 		}, selectPoints(wildcardMeasurement, ""))
 	}
+	if err == nil && !d.storage.ReadOnly {
+		err = d.restoreFields(ctx, r)
+	}
 	if err != nil {
 		return err
 	}
@@ -49,8 +52,10 @@ func (d *database) Restore(ctx context.Context, r *spool.Restorer) error {
 	return d.restoreHorizons(ctx, r)
 }
 
-func (d *database) covers(key string) bool {
-	return keyexpr.Validate(key) == nil && !keyexpr.IsWild(key) && keyexpr.Intersects(d.storage.KeyExpr, key)
+// covers reports whether a measurement is one of the storage's keys.
+func (d *database) covers(measurement string) bool {
+	key := d.keyOf(measurement)
+	return strings.HasPrefix(measurement, hashedPrefix) || keyexpr.Validate(key) == nil && !keyexpr.IsWild(key) && keyexpr.Intersects(d.storage.KeyExpr, key)
 }
 
 func (d *database) restoreHorizons(ctx context.Context, r *spool.Restorer) error {
@@ -70,9 +75,9 @@ func (d *database) restoreKeys(ctx context.Context, r *spool.Restorer, measureme
 	if len(measurements) == 0 {
 		return nil
 	}
-	var statements, sources []string
+	var statements []string
 	for _, name := range measurements {
-		statements, sources = append(statements, selectPoints(name, "")), append(sources, quoteName(name))
+		statements = append(statements, selectPoints(name, ""))
 	}
 	var key keyRestore
 	err := d.points(ctx, func(_ int, p *point) error {
@@ -86,20 +91,24 @@ func (d *database) restoreKeys(ctx context.Context, r *spool.Restorer, measureme
 		key.add(r, p)
 		return r.Step()
 	}, statements...)
-	if key.finish(r); err != nil {
-		return err
-	}
-	fields := map[string]graphFields{}
-	err = d.user.query(ctx, func(row *row) error {
-		if name, known := row.text("fieldKey"), fields[row.measurement]; !ownField(name) && known.admit([]byte(name)) {
-			fields[row.measurement] = known
-		}
-		return nil
-	}, "SHOW FIELD KEYS FROM "+strings.Join(sources, ","))
-	for measurement, known := range fields {
-		r.Set(fieldSpace+measurement, known)
-	}
+	key.finish(r)
 	return err
+}
+
+// restoreFields asks about all measurements at once, since the server walks
+// through all of them for each that is named.
+func (d *database) restoreFields(ctx context.Context, r *spool.Restorer) error {
+	var measurement string
+	var known graphFields
+	return d.user.query(ctx, func(row *row) error {
+		if row.measurement != measurement {
+			measurement, known = row.measurement, nil
+		}
+		if name := row.text("fieldKey"); !ownField(name) && d.covers(measurement) && known.admit([]byte(name)) {
+			r.Set(fieldSpace+measurement, known)
+		}
+		return r.Step()
+	}, "SHOW FIELD KEYS")
 }
 
 // keyRestore takes one key's points, in order of time.

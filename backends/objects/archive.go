@@ -50,8 +50,8 @@ type Archive struct {
 	traits  spool.Traits
 	storage spool.Storage
 	// rootName is the object of the key that equals the prefix.
-	rootName string
-	cache    *cache
+	rootName     string
+	cache, ahead *cache
 	// salt keeps the names of new segments from those of any other run: of its
 	// orphans, and of a request that is still on its way.
 	salt uint64
@@ -71,7 +71,7 @@ type Archive struct {
 func New(bucket Bucket, traits spool.Traits, storage spool.Storage, rootName string) *Archive {
 	return &Archive{
 		bucket: bucket, traits: traits, storage: storage, rootName: rootName,
-		cache: newCache(), salt: rand.Uint64(), held: map[string]entry{},
+		cache: newCache(cacheBytes), ahead: newCache(aheadBytes), salt: rand.Uint64(), held: map[string]entry{},
 	}
 }
 

@@ -7,14 +7,18 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// cacheBytes bounds the unpacked parts of segments that an archive keeps.
-const cacheBytes = 48 << 20
+const (
+	// cacheBytes bounds the unpacked parts of segments that an archive keeps, and
+	// aheadBytes the packed ones that it has read ahead.
+	cacheBytes = 48 << 20
+	aheadBytes = 16 << 20
+)
 
 // cache holds parts of segments. A segment's name is never used for other content.
 type cache struct {
-	mu    sync.Mutex
-	parts *simplelru.LRU[partName, part]
-	bytes int
+	mu           sync.Mutex
+	parts        *simplelru.LRU[partName, part]
+	bytes, limit int
 }
 
 type partName struct {
@@ -22,15 +26,15 @@ type partName struct {
 	offset  int64
 }
 
-// part is a block or an index.
+// part is a block, a page of an index, or what follows a frame.
 type part struct {
 	block []byte
 	runs  []run
 	size  int
 }
 
-func newCache() *cache {
-	c := new(cache)
+func newCache(limit int) *cache {
+	c := &cache{limit: limit}
 	c.parts, _ = simplelru.NewLRU(math.MaxInt32, func(_ partName, p part) { c.bytes -= p.size }) // fails only for no room
 	return c
 }
@@ -44,16 +48,28 @@ func (c *cache) get(name partName, load func() (part, error)) (part, error) {
 		return p, nil
 	}
 	p, err := load()
-	if err != nil || p.size > cacheBytes/2 {
-		return p, err
+	if err == nil {
+		c.add(name, p)
 	}
+	return p, err
+}
+
+func (c *cache) add(name partName, p part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.parts.Contains(name) {
+	if p.size <= c.limit/2 && !c.parts.Contains(name) {
 		c.parts.Add(name, p)
-		for c.bytes += p.size; c.bytes > cacheBytes; {
+		for c.bytes += p.size; c.bytes > c.limit; {
 			c.parts.RemoveOldest()
 		}
 	}
-	return p, nil
+}
+
+// take removes the part, and returns it or the zero one.
+func (c *cache) take(name partName) part {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p, _ := c.parts.Peek(name)
+	c.parts.Remove(name)
+	return p
 }

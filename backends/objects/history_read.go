@@ -10,21 +10,45 @@ import (
 	"github.com/varve-io/varve/backends/spool"
 )
 
-// frame reads and unpacks one frame of a segment.
-func (a *Archive) frame(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+// maxWindow is the most that is read ahead in a segment.
+const maxWindow = 1 << 20
+
+func (a *Archive) read(ctx context.Context, name string, offset, length int64) ([]byte, error) {
 	_, packed, err := a.bucket.Get(ctx, name, offset, length)
 	if errors.Is(err, ErrNotFound) {
 		err = fmt.Errorf("%s: %w", name, spool.ErrMoved)
 	}
+	return packed, err
+}
+
+// frame reads and unpacks a part of an object.
+func (a *Archive) frame(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	packed, err := a.read(ctx, name, offset, length)
 	if err != nil {
 		return nil, err
 	}
 	return unpack(name, packed)
 }
 
+// nextFrame is frame for a segment that may be read in order. While each read
+// starts where the last one ended, every request asks for twice as much.
+func (a *Archive) nextFrame(ctx context.Context, s *segment, offset, length int64) (_ []byte, err error) {
+	name := s.name()
+	window := a.ahead.take(partName{name, offset})
+	if int64(len(window.block)) < length {
+		size := max(length, min(2*int64(window.size), maxWindow, s.end-offset))
+		if window.block, err = a.read(ctx, name, offset, size); err != nil {
+			return nil, err
+		}
+		window.size = max(int(size), 1<<10) // an entry has a cost of its own
+	}
+	a.ahead.add(partName{name, offset + length}, part{block: window.block[length:], size: window.size})
+	return unpack(name, window.block[:length])
+}
+
 // loadIndex reads the pages of the index between two offsets.
 func (a *Archive) loadIndex(ctx context.Context, s *segment, from, to int64) (part, error) {
-	index, err := a.frame(ctx, s.name(), from, to-from)
+	index, err := a.nextFrame(ctx, s, from, to-from)
 	if err != nil {
 		return part{}, err
 	}
@@ -83,7 +107,7 @@ func (a *Archive) fetchFrom(ctx context.Context, w *wanted) error {
 		}
 		r := &runs[0]
 		p, err := a.cache.get(partName{name, r.offset}, func() (part, error) {
-			block, err := a.frame(ctx, name, r.offset, r.length)
+			block, err := a.nextFrame(ctx, &w.segment, r.offset, r.length)
 			return part{block: block, size: cap(block)}, err
 		})
 		if err != nil {

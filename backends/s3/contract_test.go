@@ -142,3 +142,42 @@ func testTLS(t *testing.T, b *bucket) {
 	n.Rebuild()
 	n.Expect("s/**?_time=[..]", fmt.Sprintf("[s/empty= s/k=1 s/k=%-20s]", "2"))
 }
+
+// The page lands after the new owner has read the journal, and before it writes.
+func testLatePage(t *testing.T, b *bucket) {
+	first := StartStall(t, b.Place, true)
+	first.FreezeAt("PUT", "/journal/")
+	first.Write(Put(1, "s/k", "1"), Put(2, "s/k", "2"))
+	second := first.Successor(b.Through(t, func(w http.ResponseWriter, r *http.Request, _ string, pass http.Handler) {
+		if r.Method == "PUT" && strings.Contains(r.URL.Path, "/journal/") {
+			first.Thaw()
+		}
+		pass.ServeHTTP(w, r)
+	}))
+	first.AwaitFailures(2)
+	first.Close()
+	second.Close()
+	must.Pass(t, first.Open())
+	first.Follow()
+	first.Expect("s/k?_time=[..]", "[s/k=1 s/k=2]")
+}
+
+func testReadAhead(t *testing.T, b *bucket) {
+	var reads atomic.Int32
+	n := Start(t, b.Through(t, func(w http.ResponseWriter, r *http.Request, _ string, pass http.Handler) {
+		if r.Method == "GET" && strings.HasSuffix(r.URL.Path, ".seg") {
+			reads.Add(1)
+		}
+		pass.ServeHTTP(w, r)
+	}), Storage(true))
+	var events []backends.Event
+	for i := range 4000 { // over 60 blocks
+		events = append(events, Put(i, fmt.Sprint("s/", i%4), Large(fmt.Sprint(i))))
+	}
+	n.Write(events...)
+	n.Drain()
+	n.Expect("s/**?_time=[..];_agg=sum", "[s/0=1998000 s/1=1999000 s/2=2000000 s/3=2001000]")
+	if reads.Load() > 15 {
+		t.Errorf("the scan took %d requests", reads.Load())
+	}
+}

@@ -80,16 +80,18 @@ func TestS3(t *testing.T) {
 	server := testkit.StartS3(t)
 	Run(t, func(t *testing.T) Place { return newBucket(t, server).Place })
 	for name, test := range map[string]func(*testing.T, *bucket){
-		"values are objects":                   testObjects,
-		"zenohd's objects open in place":       testZenohd,
-		"history is packed":                    testPacking,
-		"a wrong secret is named, unseen":      testWrongSecret,
-		"a late sweep removes nothing":         testLateSweep,
-		"a passing refusal renames nothing":    testPassingRefusals,
-		"a lost answer stops no start":         testLostAnswers,
-		"a broken listing is an error":         testPaging,
-		"other programs' changes are followed": testFollow,
-		"TLS":                                  testTLS,
+		"values are objects":                       testObjects,
+		"zenohd's objects open in place":           testZenohd,
+		"history is packed":                        testPacking,
+		"a wrong secret is named, unseen":          testWrongSecret,
+		"a late sweep removes nothing":             testLateSweep,
+		"a passing refusal renames nothing":        testPassingRefusals,
+		"a lost answer stops no start":             testLostAnswers,
+		"a broken listing is an error":             testPaging,
+		"other programs' changes are followed":     testFollow,
+		"a scan of history reads ahead":            testReadAhead,
+		"a page that a successor replaces is kept": testLatePage,
+		"TLS": testTLS,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
