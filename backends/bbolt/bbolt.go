@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -86,6 +87,8 @@ type file struct {
 	space   folder.Space
 	damaged context.Context
 	alarm   func(cause error)
+	// unsynced is set once a commit has become visible although it failed.
+	unsynced atomic.Pointer[error]
 }
 
 func (f *file) Damaged() context.Context { return f.damaged }
@@ -117,6 +120,9 @@ func (f *file) Snapshot() (ordered.Snapshot, error) {
 }
 
 func (f *file) Begin() (ordered.Batch, error) {
+	if err := f.Sync(); err != nil {
+		return nil, err
+	}
 	tx, err := f.db.Begin(true)
 	return &batch{snapshot: snapshot{f, tx}}, err
 }
@@ -128,7 +134,24 @@ func (f *file) Admit(e *backends.Event) error {
 	return f.space.Admit(e)
 }
 
-func (f *file) Sync() error  { return nil }
+func (f *file) Sync() error {
+	if err := f.unsynced.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// failed follows a commit that failed. If only its last sync did, bbolt shows it
+// all the same, and would write over pages that the disk's last commit needs.
+func (f *file) failed(commit int, cause error) {
+	_ = f.db.View(func(tx *bbolt.Tx) error { // a file that cannot be read takes no writes either
+		if tx.ID() >= commit {
+			f.unsynced.Store(new(fmt.Errorf("the disk failed to sync, so nothing more is written until a restart: %w", cause)))
+		}
+		return nil
+	})
+}
+
 func (f *file) Close() error { return f.db.Close() }
 
 type snapshot struct {
@@ -173,5 +196,9 @@ func (b *batch) Commit() (err error) {
 			return err
 		}
 	}
-	return b.tx.Commit()
+	id := b.tx.ID()
+	if err = b.tx.Commit(); err != nil {
+		b.file.failed(id, err)
+	}
+	return err
 }
