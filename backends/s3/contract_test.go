@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/spool"
@@ -28,7 +30,11 @@ func testLateRequests(t *testing.T, newBucket func(*testing.T) *bucket) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "removal" && os.Getenv("VARVE_TEST_S3") == "minio" {
+				t.Skip("this MinIO ignores If-Match on a delete, as docs/volumes.md says")
+			}
 			b := newBucket(t)
+			b.settings.Interval = time.Millisecond
 			first := StartStall(t, b.Place, true)
 			first.Write(Put(1, "s/k", Large("1")))
 			first.Drain()
