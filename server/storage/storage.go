@@ -56,7 +56,7 @@ type Config struct {
 func (c *Config) LedgerSettings() ledger.Settings {
 	return ledger.Settings{
 		KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, PurgeOnDelete: c.PurgeOnDelete,
-		MaxAge: c.MaxAge, MaxSize: c.MaxSize, TTL: c.TTL, Replication: c.Replication,
+		MaxAge: c.MaxAge, MaxSize: c.MaxSize, TTL: c.TTL, Replication: c.Replication, InMemory: c.Volatile,
 	}
 }
 

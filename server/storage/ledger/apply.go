@@ -69,7 +69,11 @@ func (l *Ledger) mergeKeys() (changed int, err error) {
 	}
 	for _, g := range l.groups.sorted() {
 		before := l.events
-		if err = l.mergeKey(records.Find(g.key), l.groups.events(g)); err != nil {
+		record := l.heads.find(g.key)
+		if record == nil {
+			record = records.Find(g.key)
+		}
+		if err = l.mergeKey(record, l.groups.events(g)); err != nil {
 			break
 		}
 		if l.events > before {

@@ -25,7 +25,7 @@ func BenchmarkApply(b *testing.B) {
 			name    string
 			keys    int
 			history bool
-		}{{"rewrite", 1000, false}, {"random", 5_000_000, false}, {"history", 1000, true}} {
+		}{{"rewrite", 1000, false}, {"random", 5_000_000, false}, {"overwrite", 1_000_000, false}, {"history", 1000, true}} {
 			b.Run(volume+"/"+load.name, func(b *testing.B) {
 				store := openVolume(b, volume)
 				l := must.Get(ledger.Open(store, settings(load.history)))

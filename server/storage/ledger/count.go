@@ -33,10 +33,12 @@ func (w *writer) setRecord(old, next *backends.Event) {
 	w.countRecord(old, next)
 	if next == nil {
 		w.tx.DropRecord(old.Key)
+		w.heads.set(old.Key, nil)
 		return
 	}
 	w.bytes += next.Size()
 	w.tx.SetRecord(next)
+	w.heads.set(next.Key, next)
 }
 
 func (w *writer) countRecord(old, next *backends.Event) {

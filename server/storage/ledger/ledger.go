@@ -49,6 +49,8 @@ type Settings struct {
 	TTL time.Duration
 	// Replication, if set, keeps zenohd's fingerprints too.
 	Replication *alignment.Settings
+	// InMemory says that a read of the store costs too little to need a cache.
+	InMemory bool
 }
 
 // Ledger is one storage's data.
@@ -94,6 +96,7 @@ func Open(store backends.Store, settings Settings) (*Ledger, error) {
 // load reads into memory what the ledger keeps there.
 func (l *Ledger) load() error {
 	clear(l.cache)
+	l.heads.reset()
 	return l.Read(func(s *Snapshot) error {
 		horizons, err := s.Horizons()
 		if err != nil {

@@ -27,6 +27,7 @@ type writer struct {
 	sorted  []*change
 	recent  [levelCount]*change // most events fall in the cells of the one before
 	cache   map[cell]tally      // as stored
+	heads   *headCache
 
 	events, bytes int            // written in this transaction
 	wildcard      backends.Event // the wildcard put whose value was read last
@@ -42,7 +43,11 @@ type change struct {
 }
 
 func newWriter(l *Ledger) writer {
-	return writer{ledger: l, changes: map[cell]*change{}, cache: map[cell]tally{}}
+	w := writer{ledger: l, changes: map[cell]*change{}, cache: map[cell]tally{}}
+	if !l.settings.InMemory {
+		w.heads = new(headCache)
+	}
+	return w
 }
 
 // write runs fill in a transaction, and commits it with its index changes.
