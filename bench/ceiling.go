@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/netcore"
@@ -40,6 +41,25 @@ func (t *trial) cannedServer(keys int) *rig.Server {
 	return &rig.Server{Endpoint: node.Locators()[0]}
 }
 
+// cannedHTTP answers whatever it reads with an empty 200.
+func (t *trial) cannedHTTP() *rig.Server {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	t.check(err)
+	t.cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				request, response := make([]byte, 4096), []byte("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+				for _, err := conn.Read(request); err == nil; _, err = conn.Read(request) {
+					_, _ = conn.Write(response) // the next read fails too
+				}
+			}()
+		}
+	}()
+	return &rig.Server{URL: "http://" + listener.Addr().String()}
+}
+
 // runCeiling measures the rows that the client may limit.
 func (r *registry) runCeiling(t *trial, series args, keys int) {
 	server, unchecked := t.cannedServer(keys), args{"check": 0}
@@ -51,5 +71,10 @@ func (r *registry) runCeiling(t *trial, series args, keys int) {
 		f, o := t.prepare(server, "get", series, args{"query": "b/a/**", "replies": keys, "seconds": t.seconds(scanSeconds)}, unchecked).measure()
 		f.Value = o.P50
 		t.record(r.scan, f)
+	}
+	for row, request := range map[*row]string{r.restGet: restGet, r.restPut: restPut} {
+		if t.wants(row) {
+			t.record(row, restLoad(t, t.cannedHTTP(), keys, request, func(_, _ []byte) bool { return true }, func() {}))
+		}
 	}
 }

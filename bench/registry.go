@@ -31,8 +31,8 @@ func registerRegistry(name, where string, order int, storage func(*trial, ...rig
 		prefix:   add("wildcard-prefix", "`a/7/*`, 1,000 of 1M keys", inSeconds, goal{peer: zenohd, ratio: 100}),
 		suffix:   add("wildcard-suffix", "`a/*/7`, 1,000 of 1M keys", inSeconds, goal{peer: zenohd, ratio: 100}),
 		scan:     add("scan", "Scan of 1M keys", inSeconds, goal{peer: zenohd, ratio: 3}, goal{peer: ceiling}),
-		restGet:  add("rest-get", "REST gets, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}),
-		restPut:  add("rest-put", "REST puts, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}),
+		restGet:  add("rest-get", "REST gets, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}, goal{peer: ceiling}),
+		restPut:  add("rest-put", "REST puts, 64 connections", perSecond, goal{peer: zenohd, ratio: 2}, goal{peer: ceiling}),
 		busyGet:  add("busy-get", "p99 of a point get during ingest and a scan", inSeconds, goal{peer: zenohd, ratio: 10}),
 	}
 	register(&scenario{name: name, order: order, sides: []side{varve, zenohd, ceiling}, rows: rows, maxRounds: maxRounds, run: r.run})

@@ -14,6 +14,12 @@ import (
 
 const restConnections = 64
 
+var (
+	restValue = strings.Repeat("0123456789abcdef", 8)
+	restGet   = "GET /%s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
+	restPut   = "PUT /%s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: text/plain\r\nContent-Length: 128\r\n\r\n" + restValue
+)
+
 func appendGridKey(b []byte, i int) []byte {
 	b = strconv.AppendInt(append(b, "b/a/"...), int64(i/1000), 10)
 	return strconv.AppendInt(append(b, '/'), int64(i%1000), 10)
@@ -22,7 +28,7 @@ func appendGridKey(b []byte, i int) []byte {
 // restGets asks for random keys of a grid.
 func restGets(t *trial, server *rig.Server, keys int) figure {
 	const valueInBase64 = 172
-	return restLoad(t, server, keys, "GET /%s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", func(key, body []byte) bool {
+	return restLoad(t, server, keys, restGet, func(key, body []byte) bool {
 		return bytes.Contains(body, append(key, '"')) && len(body) > len(key)+valueInBase64
 	}, func() {})
 }
@@ -30,19 +36,17 @@ func restGets(t *trial, server *rig.Server, keys int) figure {
 // restPuts rewrites random keys of a grid. zenohd answers before it has stored
 // the value, so the clock runs until one more put has become readable.
 func restPuts(t *trial, server *rig.Server, keys int) figure {
-	value := strings.Repeat("0123456789abcdef", 8)
-	request := "PUT /%s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: text/plain\r\nContent-Length: 128\r\n\r\n" + value
 	var written []byte
-	f := restLoad(t, server, keys, request, func(key, _ []byte) bool {
+	f := restLoad(t, server, keys, restPut, func(key, _ []byte) bool {
 		written = append(written[:0], key...)
 		return true
 	}, func() {
-		t.fetch(http.MethodPut, server.URL+"/"+probeKey, value)
+		t.fetch(http.MethodPut, server.URL+"/"+probeKey, restValue)
 		t.check(server.Await(rig.Patience, func() bool {
-			return t.fetch(http.MethodGet, server.URL+"/"+probeKey+"?_raw", "") == value
+			return t.fetch(http.MethodGet, server.URL+"/"+probeKey+"?_raw", "") == restValue
 		}))
 	})
-	if got := t.fetch(http.MethodGet, fmt.Sprintf("%s/%s?_raw", server.URL, written), ""); got != value {
+	if got := t.fetch(http.MethodGet, fmt.Sprintf("%s/%s?_raw", server.URL, written), ""); got != restValue {
 		t.failf("%s holds %q after a put", written, got)
 	}
 	return f
@@ -57,8 +61,12 @@ func restLoad(t *trial, server *rig.Server, keys int, request string, right func
 	var out []byte
 	var answered int
 	var cpu time.Duration
+	var processes []*rig.Process
+	if server.Process != nil {
+		processes = append(processes, server.Process)
+	}
 	f := t.timed(func() int {
-		deadline := time.Now().Add(time.Duration(t.seconds(1.5) * float64(time.Second)))
+		deadline := time.Now().Add(time.Duration(t.seconds(3) * float64(time.Second)))
 		cpu = converse(t, strings.TrimPrefix(server.URL, "http://"), restConnections, func(i int, response []byte) (next []byte, whole bool) {
 			if asked[i] != nil {
 				body, whole := bodyOf(response)
@@ -78,7 +86,7 @@ func restLoad(t *trial, server *rig.Server, keys int, request string, right func
 		})
 		finish()
 		return answered
-	}, server.Process)
+	}, processes...)
 	f.ClientCPU = cpu.Seconds() / float64(answered)
 	f.Note = "the client spends " + inSeconds.format(f.ClientCPU)
 	return f

@@ -158,6 +158,12 @@ func (s *site) replicate() time.Duration {
 	return took
 }
 
+func (s *site) newReplica(string) (float64, work) {
+	least := s.moving(s.samples)
+	least.starts, least.syncs = 1, 2
+	return s.replicate().Seconds(), least
+}
+
 func (s *site) verify(string) (float64, work) {
 	s.replicate()
 	took := s.command(s.server, nil, "verify")

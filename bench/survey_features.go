@@ -72,7 +72,7 @@ var features = []feature{
 	{name: "restore", ways: onlyCLI, run: (*site).restore},
 	{name: "subscribe", ways: []string{byGo, byREST, byCLI}, applies: isLatest, run: (*site).stream},
 
-	{name: "new-replica", ways: []string{byZenoh}, run: func(s *site, _ string) (float64, work) { return s.replicate().Seconds(), s.moving(s.samples) }},
+	{name: "new-replica", ways: []string{byZenoh}, run: (*site).newReplica},
 	{name: "verify", ways: onlyCLI, run: (*site).verify},
 	replicating(reading("complete-get", nil, func(s *site) (read, int) { return s.current("", "_complete=2", 1), 2 })),
 	replicating(reading("complete-scan", nil, func(s *site) (read, int) { return s.current(everything, "_complete=2", s.keys), 2 * s.keys })),
