@@ -11,10 +11,3 @@ type Scrubber interface {
 	// Scrub reads all of it, and returns an ErrCorrupt for each damaged part.
 	Scrub(ctx context.Context) (damage []error, err error)
 }
-
-// Detached is a View that keeps values apart from their heads, so that one may
-// be damaged while all around it can be read.
-type Detached interface {
-	View
-	Detached()
-}

@@ -85,6 +85,9 @@ func (r *running) restorers() (n int, err error) {
 // check reads all of a storage, and reports what is damaged. A repair rebuilds
 // a damaged store; a damaged value in an outside place is left to Verify.
 func (s *Server) check(ctx context.Context, r *running, repair bool, emit func(replica.Report) error) error {
+	if errors.Is(r.Withheld(), errRebuilding) {
+		return fmt.Errorf("storage %s: %w", r.settings.Name, errRebuilding)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var pulse sync.WaitGroup
 	defer pulse.Wait()

@@ -13,11 +13,13 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/folder"
+	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/ordered"
 	"github.com/varve-io/varve/backends/spool"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/server/config"
 	"github.com/varve-io/varve/server/replica"
+	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
 )
 
@@ -43,16 +45,50 @@ func (s *Server) rebuild(r *running) error {
 	if s.closed || take(&others, func(other *running) bool { return other == r }) == nil {
 		return fault.Unavailable.Errorf("storage %s was replaced meanwhile; try again", r.settings.Name)
 	}
-	s.publish(others)
+	stand, err := s.standIn(r)
+	if err != nil {
+		return err
+	}
+	s.publish(others, []*running{stand})
 	if err := r.stop(); err != nil {
 		s.log.Warn("a damaged storage did not close cleanly", "error", err)
 	}
-	err := s.salvage(&r.settings)
+	err = s.salvage(&r.settings)
 	next, failure := s.start(r.settings)
-	if failure == nil {
-		s.publish(others, []*running{next})
+	if failure != nil {
+		return errors.Join(err, failure)
 	}
-	return errors.Join(err, failure)
+	s.publish(others, []*running{next})
+	return errors.Join(err, stand.stop())
+}
+
+var errRebuilding = fault.Unavailable.Errorf("it was damaged, and is being rebuilt")
+
+// refusing is a store that takes nothing.
+type refusing struct{ backends.Store }
+
+func (refusing) Admit(*backends.Event) error { return errRebuilding }
+
+// standIn fails what is asked of r during its rebuild, which would otherwise
+// look absent or stored. Gets and plain puts are left to r's replicas, if any.
+func (s *Server) standIn(r *running) (_ *running, err error) {
+	stand := &running{settings: r.settings}
+	stand.settings.Volume.Destroy = false
+	if stand.Storage, err = storage.Open(r.settings.Config, refusing{memory.Open()}, s.clock, s.log); err != nil {
+		return nil, err
+	}
+	stand.Withhold(errRebuilding)
+	host, err := s.quorums.Host(stand.Storage)
+	if err == nil {
+		stand.services = append(stand.services, host)
+		if others, _ := r.restorers(); others == 0 {
+			err = stand.Attach(s.session)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, stand.stop())
+	}
+	return stand, nil
 }
 
 // salvageAtStart rebuilds a store that damage keeps from opening, if a replica

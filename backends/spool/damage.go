@@ -24,9 +24,6 @@ func (s *Store) Scrub(ctx context.Context) ([]error, error) {
 	return s.local.(backends.Scrubber).Scrub(ctx)
 }
 
-// Detached implements backends.Detached.
-func (*view) Detached() {}
-
 // RetireIndex makes the next Open of the closed store in dir rebuild its index
 // from the remote, and Follow merge what can be read of its spool.
 func RetireIndex(dir string) error {

@@ -106,7 +106,20 @@ func TestDamageWithoutAReplicaIsNamedAndTheRestIsKept(t *testing.T) {
 				t.Error("the metrics show no damage")
 			}
 			expectExit(t, s.CLI("verify"), 1, `the records from after "k/4`, "--repair")
-			expectExit(t, s.CLI("verify", "--repair"), 0, "no replica")
+			repaired := make(chan testkit.Result, 1)
+			go func() { repaired <- s.CLI("verify", "--repair") }()
+			for i := 0; len(repaired) == 0; i++ {
+				if code, body := s.HTTP("GET", "/k/00", ""); code == 200 && !strings.Contains(body, "k/00") {
+					t.Fatalf("during the rebuild a key looks absent: %s", body)
+				}
+				key := fmt.Sprint("k/during/", i)
+				if code, _ := s.HTTP("PUT", "/"+key, "v"); code == 200 {
+					written[key] = "v"
+				} else {
+					failures[key] = errors.New("it may have taken effect")
+				}
+			}
+			expectExit(t, <-repaired, 0, "no replica")
 			expectExit(t, s.CLI("put", "k/50", "again"), 0, "")
 			s.Restart()
 			session, c := dial(t, s)
@@ -114,6 +127,7 @@ func TestDamageWithoutAReplicaIsNamedAndTheRestIsKept(t *testing.T) {
 			kept := values(t, c, "k/**")
 			written["k/50"] = "again"
 			maps.DeleteFunc(written, func(key, _ string) bool { return kept[key] == "" && failures[key] != nil })
+			maps.DeleteFunc(kept, func(key, _ string) bool { return written[key] == "" && failures[key] != nil })
 			if !maps.Equal(kept, written) {
 				t.Errorf("%d keys are kept, of the %d that could be read", len(kept), len(written))
 			}
@@ -185,6 +199,17 @@ func TestVerifyRestoresDamageFromAReplica(t *testing.T) {
 			expectWhole(t, a, link, written)
 		})
 	}
+}
+
+func TestPullsPassOverADamagedFile(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := damagedPair(t, "fs", "files")
+	b.Kill()
+	must.Pass(t, os.RemoveAll(filepath.Join(b.Data, "storages")))
+	a.Start()
+	b.Start()
+	testkit.EventuallyEqual(t, 99, func() int64 { return storageStatus(t, b).Keys })
+	expectExit(t, a.CLI("verify", "--repair"), 1, `a value of "k/50"`, "write those keys again")
 }
 
 // What only the damaged replica has must reach the other, and no get may show

@@ -52,6 +52,47 @@ func (r readable) Records(detail backends.Detail) (backends.Cursor, error) {
 	return &readableCursor{view: r.View, heads: heads}, nil
 }
 
+// fetchRun is how many heads are kept, to be tried singly should their fetch fail.
+const fetchRun = 4096
+
+// Fetch implements backends.Fetcher.
+func (r readable) Fetch(heads iter.Seq2[*backends.Event, error]) iter.Seq2[*backends.Event, error] {
+	return func(yield func(*backends.Event, error) bool) {
+		var run []backends.Event
+		for head, err := range heads {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if run = append(run, head.Clone()); len(run) == fetchRun {
+				if !r.fetch(run, yield) {
+					return
+				}
+				run = run[:0]
+			}
+		}
+		r.fetch(run, yield)
+	}
+}
+
+// fetch halves a run that fails, down to the values that are damaged.
+func (r readable) fetch(run []backends.Event, yield func(*backends.Event, error) bool) (more bool) {
+	heads := run
+	for e, err := range r.View.(backends.Fetcher).Fetch(func(each func(*backends.Event, error) bool) {
+		for i := 0; i < len(heads) && each(&heads[i], nil); i++ {
+		}
+	}) {
+		if errors.Is(err, backends.ErrCorrupt) {
+			return len(run) <= 1 || r.fetch(run[:len(run)/2], yield) && r.fetch(run[len(run)/2:], yield)
+		}
+		if !yield(e, err) || err != nil {
+			return false
+		}
+		run = run[1:]
+	}
+	return true
+}
+
 type readableCursor struct {
 	view          backends.View
 	heads, values backends.Cursor

@@ -42,7 +42,7 @@ func (s *store) Snapshot() (alignment.Snapshot, error) {
 	if err != nil {
 		return nil, errors.Join(err, data.Close())
 	}
-	if _, detached := data.View.(backends.Detached); detached {
+	if _, far := data.View.(backends.Fetcher); far {
 		data.View = readable{data.View}
 	}
 	return &snapshot{data: data, store: s, horizons: horizons, epoch: epoch}, nil

@@ -2,6 +2,7 @@
 package ledgertest
 
 import (
+	"context"
 	"fmt"
 	"iter"
 
@@ -37,7 +38,7 @@ func Audit(l *ledger.Ledger) error {
 				return fmt.Errorf("set %d: stored %v, recomputed %v, listed %v", set, stored, fromData[set], a.sums[set])
 			}
 		}
-		return nil
+		return s.CheckSums(context.Background())
 	})
 }
 
