@@ -22,6 +22,7 @@ type announcement struct {
 	behind bool
 	// sums holds each set that the sender keeps, from its horizon on.
 	sums   []summarized
+	lack   lack
 	eras   Eras
 	roster *membership.Roster
 }
@@ -37,7 +38,7 @@ func (a *announcement) append(b []byte) []byte {
 	} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return a.roster.Append(appendSummarized(b, a.sums))
+	return a.roster.Append(a.lack.append(appendSummarized(b, a.sums)))
 }
 
 func decodeAnnouncement(b []byte) (a *announcement, err error) {
@@ -56,7 +57,7 @@ func decodeAnnouncement(b []byte) (a *announcement, err error) {
 		*n = int(min(in.Uvarint(), math.MaxInt))
 	}
 	a.sent, a.eras = hlc.Time(in.Uvarint()), Eras{in.Uvarint(), in.Uvarint(), in.Uvarint()}
-	a.sums = readSummarized(&in)
+	a.sums, a.lack = readSummarized(&in), readLack(&in)
 	if in.Failed || len(a.sums) == 0 || len(a.sums) > int(setCount) {
 		return nil, errMalformed
 	}

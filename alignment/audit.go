@@ -81,7 +81,11 @@ func askPage(ask Asker, key string, request rangeRequest) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	return decodePage(reply.Payload, request.asks)
+	_, payload, err := splitReply(reply)
+	if err != nil {
+		return page{}, err
+	}
+	return decodePage(payload, request.asks)
 }
 
 // SharedRange returns what this replica and the named ones all keep of a set.

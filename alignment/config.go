@@ -27,6 +27,8 @@ type Config struct {
 	Durable bool
 	// History says that the storage keeps the set History.
 	History bool
+	// HistoryAge is how long retention keeps history; zero is for ever.
+	HistoryAge time.Duration
 	// ReadOnly replicas answer pulls, but make none.
 	ReadOnly bool
 	// TombstoneAge is how long tombstones are kept at least; zero is for ever.

@@ -38,6 +38,7 @@ type Engine struct {
 	lastRequest                        RequestID
 	// copiedUpTo is where a copy that was cut goes on.
 	copiedUpTo string
+	reviewed   reviewProgress
 
 	standing  membership.Standing
 	eras      Eras
@@ -201,23 +202,27 @@ func (e *Engine) keepRoster(now time.Time) error {
 	e.nextSave = now.Add(roundsPerSave * e.cfg.Interval)
 	// With history a tombstone is an event like any other, and goes with it.
 	limit := hlc.MaxTime
-	var collected hlc.Time
+	var collected, untold hlc.Time
 	err := e.read(func(data Snapshot) error {
+		held := e.holdings(now, data)
 		if collected = data.Collected(); e.cfg.History {
-			limit = data.Horizon(History)
+			limit, untold = data.Horizon(History), e.roster.Untold(held)
 		}
-		return nil
+		return held.err
 	})
+	if err == nil && untold&^fraction > limit {
+		err = e.store.DropHistory(untold)
+	}
 	if err != nil {
 		return err
 	}
-	before := e.roster.Collected
 	e.roster.Advance(hlc.FromTime(now), e.cfg.TombstoneAge, limit)
-	if e.roster.Changed() || changed || e.roster.Collected != before {
+	if e.roster.Changed() || changed {
 		e.announceSoon(now)
 	}
 	e.store.SetDelivered(e.roster.Delivered())
-	if err = e.store.SaveRoster(e.roster.Append(nil)); err == nil && e.roster.Collectable()&^fraction > collected {
+	err = errors.Join(e.store.Fence(e.roster.Collected), e.store.SaveRoster(e.roster.Append(nil)))
+	if err == nil && e.roster.Collectable()&^fraction > collected {
 		err = e.store.Collect(e.roster.Collectable())
 	}
 	e.changeStanding(now)
@@ -267,8 +272,10 @@ func (e *Engine) announce(now time.Time) error {
 	}
 	return e.read(func(data Snapshot) (err error) {
 		digest, digestErr := digestOf(data, e.cfg.Settings, e.group, a.sent)
+		var lackErr error
+		a.lack, lackErr = lackOf(data, e.cfg.History)
 		a.sums, err = ownSums(data, e.cfg.History)
-		if err = errors.Join(err, digestErr); err == nil {
+		if err = errors.Join(err, digestErr, lackErr); err == nil {
 			a.eras, e.eras = digest.eras(), digest.eras()
 			e.network.Publish(e.TokenKey(), Message{Payload: a.append(nil)})
 		}

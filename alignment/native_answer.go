@@ -29,7 +29,11 @@ func answerRanges(data Snapshot, limits Limits, request *rangeRequest) ([]byte, 
 	case opCopy:
 		return answerCopy(data.Copy(request.after), request)
 	case opBaselines:
-		return answerCopy(data.Baselines(request.asks[0].From.Time, request.after), request)
+		return answerCopy(data.Baselines(max(request.asks[0].From.Time, firstSecond(data, History)), request.after), request)
+	case opReview:
+		return answerCopy(data.Review(request.asks[0].From.Time, request.after), request)
+	case opRefusals:
+		return answerCopy(data.Refusals(request.after), request)
 	}
 	var parts []summarized
 	for _, ask := range request.asks {
@@ -144,15 +148,19 @@ func answerFetch(data Snapshot, request *rangeRequest) ([]byte, error) {
 	return encodePage(len(request.asks), Position{}, records), nil
 }
 
+// answerCopy ends a page only between two keys.
 func answerCopy(all iter.Seq2[*Record, error], request *rangeRequest) ([]byte, error) {
-	records := make([]byte, 0, request.budget+request.budget/8)
+	var records, last []byte
 	for record, err := range all {
 		if err != nil {
 			return nil, err
 		}
-		if records = appendRecord(records, record); len(records) >= request.budget {
+		if records == nil {
+			records = make([]byte, 0, request.budget+request.budget/8)
+		} else if len(records) >= request.budget && record.Key != string(last) {
 			break
 		}
+		records, last = appendRecord(records, record), append(last[:0], record.Key...)
 	}
 	return encodePage(0, Position{}, records), nil
 }

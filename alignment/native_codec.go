@@ -17,11 +17,11 @@ import (
 //
 //	version, op      one byte each
 //	budget, inline   uvarints, for opFetch
-//	after            bytes, for opCopy and opBaselines
+//	after            bytes, for opCopy and the ops after it
 //	asks             to the end: range, uvarint count, uvarint n, n hashes
 //
-// and has one reply, whose payload depends on the op.
-const nativeVersion = 1
+// and has one reply: a lack, and then what the op says.
+const nativeVersion = 2
 
 type op byte
 
@@ -36,8 +36,13 @@ const (
 	opAudit
 	// opCopy's reply is a page of current events in key order; empty at the end.
 	opCopy
-	// opBaselines is opCopy for the events in force when its one ask begins.
+	// opBaselines is opCopy for the events in force when its one ask begins, or
+	// at the history horizon if that is later.
 	opBaselines
+	// opRefusals is opCopy for the refusals.
+	opRefusals
+	// opReview is opCopy without the values from after its one ask begins.
+	opReview
 )
 
 const (
@@ -101,7 +106,7 @@ func decodeRangeRequest(b []byte) (*rangeRequest, error) {
 		}
 		r.asks = append(r.asks, ask)
 	}
-	if in.Failed || len(in.Rest) > 0 || r.op > opBaselines || r.op == opBaselines && len(r.asks) != 1 {
+	if in.Failed || len(in.Rest) > 0 || r.op > opReview || (r.op == opBaselines || r.op == opReview) && len(r.asks) != 1 {
 		return nil, errMalformed
 	}
 	return r, nil

@@ -6,84 +6,101 @@ import (
 	"github.com/varve-io/varve/hlc"
 )
 
-// copying is the first stage of a pull by a replica that has next to nothing.
-// Current events are read and written in key order, which costs both stores a
-// fraction of what time order does. Ranges are compared afterwards, so a copy
-// need not be exact.
-type copying struct {
-	// after is the last key copied. The Engine keeps it in resume, so that the
-	// next pull, from any replica, goes on from there.
-	after  string
-	resume *string
+// keyWalk reads what an op yields in key order, one page at a time.
+type keyWalk struct {
+	op op
+	// after is the last key read. It is empty again at the end.
+	after string
 	// waiting says that a page is in flight.
 	active, waiting, done bool
 }
 
-// beginCopy reports whether the first difference of a pull calls for a copy.
+func (w *keyWalk) next(budget int) (_ rangeRequest, ok bool) {
+	if !w.active || w.waiting {
+		return rangeRequest{}, false
+	}
+	w.waiting = true
+	return rangeRequest{op: w.op, budget: budget, after: w.after}, true
+}
+
+func (w *keyWalk) absorb(payload []byte) ([]Record, error) {
+	page, err := decodePage(payload, nil)
+	if err != nil {
+		return nil, err
+	}
+	last := ""
+	for _, record := range page.records {
+		if record.Partial || record.Key <= w.after || record.Key < last {
+			return nil, errMalformed
+		}
+		last = record.Key
+	}
+	w.after, w.waiting, w.active, w.done = strings.Clone(last), false, last != "", last == ""
+	return page.records, nil
+}
+
+// beginCopy reports whether the first difference of a pull calls for a copy,
+// the first stage of a pull by a replica that has next to nothing. Current
+// events are read and written in key order, which costs both stores a fraction
+// of what time order does. Ranges are compared afterwards, so a copy need not
+// be exact, and the next pull, from any replica, resumes one that was cut.
 func (p *nativePull) beginCopy(t task, mine uint64) bool {
 	c := &p.copying
 	if c.done || t.depth > 0 || t.Set != Current || p.live {
 		return false
 	}
-	c.active = t.Count > mine+p.limits.many() && (*c.resume != "" || mine < t.Count/4)
-	c.after = *c.resume
+	c.active = t.Count > mine+p.limits.many() && (*p.copiedUpTo != "" || mine < t.Count/4)
+	c.after = *p.copiedUpTo
 	return c.active
 }
 
-func (p *nativePull) nextCopy() *query {
-	if p.copying.waiting {
+func (p *nativePull) nextPage(w *keyWalk, asks ...rangeAsk) *query {
+	request, ok := w.next(p.budget)
+	if request.asks = asks; !ok {
 		return nil
 	}
-	p.copying.waiting = true
-	return p.query(rangeRequest{op: opCopy, budget: p.budget, after: p.copying.after})
+	return p.query(request)
 }
 
-func (p *nativePull) absorbCopy(request rangeRequest, payload []byte) error {
-	last, err := p.holdKeys(request, payload)
+// nextLast waits for all else to be merged, and then asks for what is in
+// neither set.
+//
+// A newcomer takes over the other's refusals. A replica that has not been in
+// step since the history horizon takes the baselines: the events that were in
+// force there, and so make each key's state until the next. Either horizon may
+// have moved during the pull.
+func (p *nativePull) nextLast(data Snapshot) *query {
+	if p.asked > 0 || p.heldBytes > 0 {
+		return nil
+	}
+	if p.refusals.active = p.joining && p.lack.refused && !p.refusals.done; p.refusals.active {
+		return p.nextPage(&p.refusals)
+	}
+	at := max(firstSecond(data, History), p.lack.history.Skip(0))
+	if p.inStep < at && p.baselinesAt == 0 {
+		p.baselines.active, p.baselinesAt = true, at
+	}
+	return p.nextPage(&p.baselines, rangeAsk{Range: TimeRange(History, firstSecond(data, History), hlc.MaxTime)})
+}
+
+func (p *nativePull) absorbKeys(op op, payload []byte) error {
+	if op == opRefusals {
+		records, err := p.refusals.absorb(payload)
+		if err == nil && len(records) > 0 {
+			err = p.store.Refuse(records)
+		}
+		return err
+	}
+	walk := &p.baselines
+	if op == opCopy {
+		walk = &p.copying
+	}
+	records, err := walk.absorb(payload)
 	if err != nil {
 		return err
 	}
-	c := &p.copying
-	c.waiting, c.active, c.done = false, last != "", last == ""
-	c.after, *c.resume = last, last
-	return nil
-}
-
-// holdKeys takes a page in key order, and returns its last key, if it has any.
-func (p *nativePull) holdKeys(request rangeRequest, payload []byte) (last string, err error) {
-	page, err := decodePage(payload, nil)
-	if err != nil || len(page.records) == 0 {
-		return "", err
+	if op == opCopy {
+		*p.copiedUpTo = walk.after
 	}
-	if last = page.records[len(page.records)-1].Key; last <= request.after {
-		return "", errMalformed
-	}
-	return strings.Clone(last), p.hold(page.records, allValues)
-}
-
-// baselines is the last stage of a pull by a replica that has not been in step
-// since the history horizon. The event that a key had at the horizon is in
-// neither set, yet it is the key's state until the next one.
-type baselines struct {
-	// at is the horizon, or zero if there is nothing to ask for.
-	at    hlc.Time
-	after string
-}
-
-// nextBaselines waits for all else to be merged, so that none shows as current.
-func (p *nativePull) nextBaselines() *query {
-	b := &p.baselines
-	if b.at == 0 || p.asked > 0 || p.heldBytes > 0 {
-		return nil
-	}
-	asks := []rangeAsk{{Range: TimeRange(History, b.at, hlc.MaxTime)}}
-	return p.query(rangeRequest{op: opBaselines, budget: p.budget, after: b.after, asks: asks})
-}
-
-func (p *nativePull) absorbBaselines(request rangeRequest, payload []byte) (err error) {
-	b := &p.baselines
-	if b.after, err = p.holdKeys(request, payload); b.after == "" {
-		b.at = 0
-	}
-	return err
+	return p.hold(records, allValues)
 }

@@ -3,6 +3,7 @@ package alignment
 import (
 	"time"
 
+	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/hlc"
 )
 
@@ -33,19 +34,10 @@ func (e *Engine) hearVarve(now time.Time, g group, replica hlc.ID, payload []byt
 	if p == nil || !p.token && now.Sub(p.tokenLost) < afterglow {
 		return
 	}
-	holdsOlder := false
-	if horizon := a.roster.Collected; horizon >= hlc.Second && a.roster.Group != e.roster.Group {
-		err = e.read(func(data Snapshot) error {
-			sum, err := data.Sum(Current, 0, horizon&^fraction-1)
-			holdsOlder = sum.Count > 0
-			return err
-		})
-	}
-	if err != nil {
+	if err := e.hearRoster(now, a); err != nil {
 		e.note("a digest could not be compared", err)
 		return
 	}
-	e.roster.Hear(a.roster, hlc.FromTime(now), holdsOlder)
 	e.store.SetDelivered(e.roster.Delivered())
 	p.heard, p.eras, p.skew = a, a.eras, a.sent.Sub(hlc.FromTime(now))
 	if e.contact(now, p) || a.asking {
@@ -55,6 +47,15 @@ func (e *Engine) hearVarve(now time.Time, g group, replica hlc.ID, payload []byt
 
 // compareVarve returns the pull that p's announcement calls for, if any.
 func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, error) {
+	// Until the group waits for a newcomer, what it pulls could fall behind the
+	// group's horizon.
+	joining := e.standing != membership.Member
+	if joining && p.heard.roster.Find(e.cfg.Replica) == nil {
+		return nil, nil
+	}
+	if e.roster.Doubtful() {
+		return e.beginReview(now, p), nil
+	}
 	var (
 		prints  [2]uint64 // this replica's and the other's
 		deficit uint64
@@ -76,12 +77,11 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 	}
 	moving := prints[0] != p.compared[0] && prints[1] != p.compared[1]
 	p.compared = prints
-	missed := e.missedHorizon(p, ranges)
-	if equal && missed == 0 {
+	if equal && !e.missedHorizon(p, ranges) && (!joining || !p.heard.lack.refused) {
 		e.agree(now, p)
 		p.thorough, p.deferred = false, time.Time{}
 		e.roster.Pulled(p.heard.roster, p.heard.sent, hlc.FromTime(now))
-		return nil, nil
+		return nil, e.closeGaps(p, p.heard.lack)
 	}
 	difference := prints[0] ^ prints[1]
 	if p.backoffs[0].holds(now, difference) || e.defers(now, p, deficit) {
@@ -104,18 +104,15 @@ func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, err
 	if p.thorough {
 		spare = 0
 	}
-	dialect := e.newNativePull(ranges, spare)
-	next.dialect, dialect.live, dialect.baselines.at = dialect, next.live, missed
+	dialect := e.newNativePull(p, ranges, spare)
+	next.dialect, dialect.live = dialect, next.live
 	return next, nil
 }
 
-// missedHorizon returns the horizon of the shared history if this replica may
-// lack the other's events from just before it, and otherwise zero.
-func (e *Engine) missedHorizon(p *peer, shared []Range) hlc.Time {
-	if len(shared) <= int(History) || e.cfg.ReadOnly || e.roster.Find(p.id).Pulled >= shared[History].From.Time {
-		return 0
-	}
-	return shared[History].From.Time
+// missedHorizon reports whether this replica may lack the other's events from
+// just before the horizon of their shared history.
+func (e *Engine) missedHorizon(p *peer, shared []Range) bool {
+	return len(shared) > int(History) && !e.cfg.ReadOnly && e.roster.Find(p.id).Pulled < shared[History].From.Time
 }
 
 // sharedRanges returns what both replicas keep of each set.
@@ -164,7 +161,14 @@ func (e *Engine) defers(now time.Time, p *peer, deficit uint64) bool {
 }
 
 func (e *Engine) pulledVarve(now time.Time, p *peer, ended *pull) {
-	result := ended.dialect.(*nativePull)
+	result, pulled := ended.dialect.(*nativePull)
+	if !pulled {
+		e.roster.Reviewed(e.reviewed.horizon)
+		for _, other := range e.peers {
+			other.due = other.reachable
+		}
+		return
+	}
 	if p.thorough = result.spared && !ended.confirming; p.thorough {
 		p.aligned, p.due, p.notBefore = false, true, now.Add(max(e.cfg.PropagationDelay, firstRetry))
 		return
@@ -180,13 +184,16 @@ func (e *Engine) pulledVarve(now time.Time, p *peer, ended *pull) {
 			e.pullFailed(now, p, err)
 			return
 		}
-		e.startPull(now, p, &pull{dialect: e.newNativePull(ranges, ended.upTo.Add(-time.Second)), upTo: ended.upTo, confirming: true})
+		again := e.newNativePull(p, ranges, ended.upTo.Add(-time.Second))
+		again.inStep = max(again.inStep, result.baselinesAt)
+		e.startPull(now, p, &pull{dialect: again, upTo: ended.upTo, confirming: true})
 		return
 	}
 	e.roster.Pulled(p.heard.roster, ended.upTo, hlc.FromTime(now))
 	p.fresh = false
 	if !result.differed {
 		e.agree(now, p)
+		e.note("the gaps of the history could not be stored", e.closeGaps(p, result.firstLack))
 	} else if p.aligned = false; ended.taken == 0 && !ended.confirming {
 		p.backoffs[0].strike(now, ended.difference[0], e.cfg.Interval)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/binenc"
 )
@@ -30,9 +31,17 @@ type nativePull struct {
 	store  Store
 
 	// start lists the ranges of the first query, until that is sent.
-	start     []rangeAsk
-	copying   copying
-	baselines baselines
+	start                        []rangeAsk
+	copying, refusals, baselines keyWalk
+	// copiedUpTo is the Engine's.
+	copiedUpTo *string
+	// lack is that of the latest reply, and firstLack that of the first.
+	lack, firstLack lack
+	// joining and inStep say what the pull's last stages must ask for.
+	joining bool
+	inStep  hlc.Time
+	// baselinesAt is the horizon at which the first baselines were asked for.
+	baselinesAt hlc.Time
 	// spare is the time before which crowded seconds are left for a later pull,
 	// and spared says that one was.
 	spare  hlc.Time
@@ -72,11 +81,16 @@ type task struct {
 	listed bool
 }
 
-func (e *Engine) newNativePull(ranges []Range, spare hlc.Time) *nativePull {
+func (e *Engine) newNativePull(from *peer, ranges []Range, spare hlc.Time) *nativePull {
 	limits := e.cfg.Limits
 	p := &nativePull{
-		limits: limits, store: e.store, depths: map[*query]int{}, copying: copying{resume: &e.copiedUpTo}, spare: spare,
+		limits: limits, store: e.store, depths: map[*query]int{}, copiedUpTo: &e.copiedUpTo, spare: spare,
+		copying: keyWalk{op: opCopy}, refusals: keyWalk{op: opRefusals}, baselines: keyWalk{op: opBaselines},
+		joining: e.standing != membership.Member, inStep: hlc.MaxTime,
 		inline: smallValue, budget: max(limits.PageBytes/firstPageShare, 1),
+	}
+	if e.cfg.History && from.keepsHistory() {
+		p.inStep = e.roster.Find(from.id).Pulled
 	}
 	for _, r := range ranges {
 		p.start = append(p.start, rangeAsk{Range: r})
@@ -105,10 +119,10 @@ func (p *nativePull) next(data Snapshot) (*query, error) {
 			return p.nextFetch(data)
 		}
 		if p.copying.active {
-			return p.nextCopy(), nil
+			return p.nextPage(&p.copying), nil
 		}
 		if !p.canCompare() {
-			return p.nextBaselines(), nil
+			return p.nextLast(data), nil
 		}
 		if q, err := p.nextSplit(data); q != nil || err != nil {
 			return q, err
@@ -237,15 +251,13 @@ func (p *nativePull) query(request rangeRequest) *query {
 }
 
 func (p *nativePull) absorb(q *query, reply Message) error {
-	switch {
-	case q.replies > 1:
-		return nil
+	switch p.lack = q.lack; {
+	case q.ranges.op == opSum:
+		p.firstLack = q.lack
 	case q.ranges.op == opFetch:
 		return p.absorbPage(q.ranges, reply.Payload)
-	case q.ranges.op == opCopy:
-		return p.absorbCopy(q.ranges, reply.Payload)
-	case q.ranges.op == opBaselines:
-		return p.absorbBaselines(q.ranges, reply.Payload)
+	case q.ranges.paged():
+		return p.absorbKeys(q.ranges.op, reply.Payload)
 	}
 	in := binenc.Reader{Rest: reply.Payload}
 	parts := readSummarized(&in)
@@ -320,10 +332,10 @@ func (p *nativePull) finish(q *query, took time.Duration) error {
 
 func (p *nativePull) held() int { return p.heldBytes }
 
-func (p *nativePull) merge(from hlc.Time) (int, error) {
+func (p *nativePull) merge(terms Terms) (int, error) {
 	records := p.records
 	p.records, p.heldBytes = nil, 0
-	changed, err := p.store.MergeRecords(records, from)
+	changed, err := p.store.MergeRecords(records, terms)
 	// The other replica is behind this one: look at its events before their values.
 	if len(records) >= p.limits.Leaf && changed == 0 {
 		p.inline = 0

@@ -166,7 +166,7 @@ func (e *Engine) forgetSilent(now time.Time) {
 // consider acts on p's last word.
 func (e *Engine) consider(now time.Time, p *peer) {
 	entry := e.roster.Find(p.id)
-	if !p.reachable || entry == nil || entry.Forgotten || e.roster.Self.Forgotten {
+	if !p.reachable || entry == nil || entry.Forgotten || e.roster.Self.Forgotten || p.zenohd && e.roster.Doubtful() {
 		return
 	}
 	compare := e.compareVarve

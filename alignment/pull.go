@@ -19,8 +19,8 @@ type dialect interface {
 	finish(q *query, took time.Duration) error
 	// held returns how many bytes of events wait for merge.
 	held() int
-	// merge hands those events to the Store, which takes none from before a time.
-	merge(from hlc.Time) (changed int, err error)
+	// merge hands those events to the Store.
+	merge(Terms) (changed int, err error)
 	// expected estimates how many events the pull will take; zero if unknown.
 	expected() uint64
 }
@@ -31,6 +31,8 @@ type query struct {
 	bulk bool
 	// ranges is what a native query asked.
 	ranges rangeRequest
+	// lack is what its reply began with.
+	lack lack
 	// listing marks a stock query whose reply has no bound.
 	listing bool
 
@@ -50,7 +52,9 @@ type pull struct {
 	// confirming says that the pull directly follows a fruitful one.
 	confirming bool
 	// live says that the pull leaves out the seconds that are being written.
-	live     bool
+	live bool
+	// sparse is when any reply has said that the other's history is incomplete.
+	sparse   Spans
 	inFlight []*query
 	taken    uint64
 }
@@ -70,7 +74,18 @@ func (e *Engine) Reply(now time.Time, id RequestID, m Message) {
 	}
 	q.replies++
 	e.counters.BytesReceived += uint64(len(m.Payload) + len(m.Attachment))
-	if err := p.pull.absorb(q, m); err != nil {
+	var err error
+	if !p.zenohd {
+		if q.replies > 1 {
+			return
+		}
+		q.lack, m.Payload, err = splitReply(m)
+		p.pull.sparse = p.pull.sparse.Union(q.lack.history...)
+	}
+	if err == nil {
+		err = p.pull.absorb(q, m)
+	}
+	if err != nil {
 		e.endPull(now, p, err)
 	} else if p.pull.held() >= e.cfg.Limits.PageBytes && p.zenohd {
 		e.drive(now, p)
@@ -124,15 +139,8 @@ func (e *Engine) drive(now time.Time, p *peer) {
 	}
 }
 
-// merge takes events from before the group's horizon only from the group. A
-// newcomer needs those, so its Store cannot refuse them yet, and it lacks the
-// tombstones that would overrule anybody else's.
 func (e *Engine) merge(p *peer, pull *pull) error {
-	var from hlc.Time
-	if p.zenohd || p.heard.roster.Stale || p.heard.roster.Group != e.roster.Group {
-		from = e.roster.Collected &^ fraction
-	}
-	changed, err := pull.merge(from)
+	changed, err := pull.merge(e.terms(p, pull))
 	pull.taken += uint64(changed)
 	e.counters.EventsTaken += uint64(changed)
 	return err

@@ -38,8 +38,13 @@ func (r *Responder) AnswerNative(query Message) (reply Message, err error) {
 	if request.op == opSum {
 		r.store.Refresh()
 	}
-	err = r.read(func(data Snapshot) (err error) {
-		reply.Payload, err = answerRanges(data, r.cfg.Limits, request)
+	err = r.read(func(data Snapshot) error {
+		lack, err := lackOf(data, r.cfg.History)
+		if err != nil {
+			return err
+		}
+		answer, err := answerRanges(data, r.cfg.Limits, request)
+		reply.Payload = append(lack.append(nil), answer...)
 		return err
 	})
 	return reply, err

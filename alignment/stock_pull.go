@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/varve-io/varve/hlc"
 )
 
 // stockPull takes what a zenohd holds. zenohd splits no reply, so memory is
@@ -211,10 +209,10 @@ func (p *stockPull) finish(q *query, _ time.Duration) error {
 
 func (p *stockPull) held() int { return p.heldBytes }
 
-func (p *stockPull) merge(from hlc.Time) (int, error) {
+func (p *stockPull) merge(terms Terms) (int, error) {
 	states := p.states
 	p.states, p.heldBytes = nil, 0
-	return p.store.MergeStates(states, from)
+	return p.store.MergeStates(states, terms)
 }
 
 func (p *stockPull) expected() uint64 { return 0 }

@@ -15,19 +15,49 @@ type Store interface {
 	Refresh()
 
 	// MergeStates and MergeRecords return once the events are on disk, with
-	// the number that changed anything. They leave out the events whose own
-	// time, before any wildcard rewrote them, is earlier than from.
-	MergeStates(states []State, from hlc.Time) (int, error)
-	MergeRecords(records []Record, from hlc.Time) (int, error)
+	// the number that changed anything. An event that the volume cannot hold
+	// becomes a refusal.
+	MergeStates([]State, Terms) (int, error)
+	MergeRecords([]Record, Terms) (int, error)
+	// Refuse makes refusals of those of another replica's that are not held here.
+	Refuse([]Record) error
+	// Review makes what the page's keys hold from before horizon the same as in
+	// the page, and returns how many keys changed. For sparse, see Terms.
+	Review(page ReviewPage, horizon hlc.Time, sparse Spans) (int, error)
+	// SetGaps replaces the gaps, on disk.
+	SetGaps(Spans) error
 
 	// LoadRoster returns what SaveRoster was given last, if anything.
 	LoadRoster() ([]byte, error)
 	// SaveRoster returns once it and all earlier writes are on disk.
 	SaveRoster([]byte) error
+	// Fence refuses writes from before a time, for good. Merges still take them.
+	Fence(before hlc.Time) error
+	// DropHistory raises the history horizon.
+	DropHistory(before hlc.Time) error
 	// Collect drops the tombstones from before a time.
 	Collect(before hlc.Time) error
 	// SetDelivered says up to when the other replicas have this one's history.
 	SetDelivered(hlc.Time)
+}
+
+// Terms say what the source of some events can vouch for.
+type Terms struct {
+	// From leaves out the events whose own time, before any wildcard rewrote
+	// them, is earlier.
+	From hlc.Time
+	// Sparse is when the source's history is incomplete. Each of these spans in
+	// which the events add to the Store's history becomes one of its gaps.
+	Sparse Spans
+}
+
+// ReviewPage is all the current events that a member has for the keys after
+// After, up to Last; or to the end, if that is empty.
+type ReviewPage struct {
+	After, Last string
+	Records     []Record
+	// Spared holds the keys for which the member cannot vouch.
+	Spared map[string]bool
 }
 
 // Snapshot reads one state of a Store. What it yields is borrowed until the
@@ -37,6 +67,11 @@ type Snapshot interface {
 	Horizon(Set) hlc.Time
 	// Collected returns the time below which tombstones were dropped.
 	Collected() hlc.Time
+	// Gaps returns the times from which history is known to be missing.
+	Gaps() (Spans, error)
+	// Refusals yields, in key order and after a key, the heads of the events that
+	// another replica holds and this one's volume cannot.
+	Refusals(after string) iter.Seq2[*Record, error]
 
 	// Total is the XOR of the EventFingerprint of every State.
 	Total() (uint64, error)
@@ -58,8 +93,11 @@ type Snapshot interface {
 	// Copy yields the whole Current event of each key after one, in key order.
 	// It leaves out the wildcard events.
 	Copy(after string) iter.Seq2[*Record, error]
-	// Baselines is Copy for the keys that have changed since a time. It yields
-	// the event of each that was in force just before it, unless a wildcard was.
+	// Review is Copy, but leaves out the values of events from a time on, and
+	// fails where Copy would pass over a damaged one.
+	Review(horizon hlc.Time, after string) iter.Seq2[*Record, error]
+	// Baselines is Copy for the original events, wildcard events too, that were in
+	// force just before a time. It leaves out those that Copy yields.
 	Baselines(at hlc.Time, after string) iter.Seq2[*Record, error]
 
 	// WantsState and WantsRecord report whether merging would change anything.

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/varve-io/varve/backends/folder"
+	"github.com/varve-io/varve/backends/fs"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/internal/samplejson"
@@ -30,8 +31,12 @@ func (s *Server) replicate(r *running) error {
 		}
 		return err
 	}
+	var place replica.Place
+	if r.spool != nil {
+		place = r.spool
+	}
 	var err error
-	if r.replica, err = replica.Start(s.session, r.Storage, s.log); err != nil {
+	if r.replica, err = replica.Start(s.session, r.Storage, place, s.log); err != nil {
 		return err
 	}
 	r.services = append(r.services, r.replica)
@@ -64,16 +69,18 @@ func (s *Server) setAside(r *running) error {
 		return err
 	}
 	settings := r.settings
-	switch volume := settings.Volume; volume.Backend {
-	case "memory":
-	case "pebble", "bbolt":
+	files, _ := settings.Volume.Settings.(fs.Settings)
+	switch volume := settings.Volume; {
+	case volume.Backend == "memory":
+	case !isSpooled(&settings), volume.Backend == "fs" && files.Dir == "":
 		aside := volume.Dir + ".forgotten-" + time.Now().UTC().Format("20060102T150405.000Z")
 		if err := errors.Join(os.Rename(volume.Dir, aside), folder.Sync(vfs.Default, filepath.Dir(aside))); err != nil {
 			return err
 		}
 		s.log.Warn("a forgotten replica has set its data aside, and rejoins empty", "storage", settings.Name, "folder", aside)
 	default:
-		return fmt.Errorf("varve cannot move the data of a %s volume: give the storage an empty one, remove %s, and restart", volume.Backend, volume.Dir)
+		return fmt.Errorf("varve cannot move the data of a %s volume: remove %s and restart, to rejoin with what the volume holds, "+
+			"or give the storage an empty one as well", volume.Backend, volume.Dir)
 	}
 	fresh, err := s.start(settings)
 	if err == nil {

@@ -14,14 +14,14 @@ const formatVersion = 1
 
 // Append appends the roster's encoding to b.
 func (r *Roster) Append(b []byte) []byte {
-	b = binenc.AppendFlags(append(b, formatVersion), r.Stale)
+	b = binenc.AppendFlags(append(b, formatVersion), r.Stale, true, r.blank)
 	b = binenc.AppendTimestamp(binenc.AppendTimestamp(b, r.Group), r.heritage)
 	b = r.Self.append(appendTimes(b, r.Collected, r.informed))
 	b = binary.AppendUvarint(b, uint64(len(r.Others)))
 	for i := range r.Others {
 		b = r.Others[i].append(b)
 	}
-	return b
+	return appendTimes(b, r.cleared, r.settled)
 }
 
 func (e *Entry) append(b []byte) []byte {
@@ -44,7 +44,8 @@ func Decode(b []byte) (*Roster, error) {
 		return nil, fmt.Errorf("the list of replicas has format %d, and this varve reads format %d", version, formatVersion)
 	}
 	r := &Roster{}
-	in.Flags(&r.Stale)
+	var longer bool // the last two times are there
+	in.Flags(&r.Stale, &longer, &r.blank)
 	r.Group, r.heritage = in.Timestamp(), in.Timestamp()
 	r.Collected, r.informed = hlc.Time(in.Uint64()), hlc.Time(in.Uint64())
 	r.Self = decodeEntry(&in)
@@ -54,6 +55,9 @@ func Decode(b []byte) (*Roster, error) {
 	}
 	for ; count > 0 && !in.Failed; count-- {
 		r.Others = append(r.Others, decodeEntry(&in))
+	}
+	if longer {
+		r.cleared, r.settled = hlc.Time(in.Uint64()), hlc.Time(in.Uint64())
 	}
 	if in.Failed {
 		return nil, errors.New("the list of replicas is malformed")

@@ -64,8 +64,9 @@ type Entry struct {
 	Pulled hlc.Time
 	// Delivered: the replica holds all that the owner held at that time.
 	Delivered hlc.Time
-	// Reachable is not stored.
+	// Reachable and report are not stored.
 	Reachable bool
+	report    report
 }
 
 // Roster is one replica's memory of its group.
@@ -74,23 +75,32 @@ type Roster struct {
 	Others []Entry
 	// Group is the oldest group heard of.
 	Group Group
-	// Collected is the time below which the group has dropped its tombstones.
+	// Collected is the time below which the group takes no write, and drops its
+	// tombstones.
 	Collected hlc.Time
 	// Stale is set for good once this replica may hold values whose tombstones
 	// the group has dropped, or may refuse values that the group still has.
 	Stale bool
 
-	// informed is the time up to which no dropped tombstone can concern Self.
+	// informed is the time up to which Self, or the replica whose data it has
+	// inherited, had pulled from its whole group.
 	informed hlc.Time
-	// heritage is the group of the replica whose backup this one was made from.
+	// cleared is a horizon that is known to hide no tombstone from Self.
+	cleared hlc.Time
+	// heritage is the group from which all data came that is older than Self.
 	heritage Group
+	// blank says that it had none when it met that group.
+	blank bool
+	// settled is the horizon below which tombstones may go.
+	settled  hlc.Time
+	settling settling
 	// changed notes a change that must be stored before it is acted on.
 	changed bool
 }
 
 // Open returns the roster of self, given what Append stored last (if anything)
 // and the data's tombstone horizon. Bytes stored by a replica with another id
-// came with a restored backup, and make self a newcomer.
+// came with its data, from a backup or a volume, and make self a newcomer.
 func Open(self Entry, stored []byte, collected hlc.Time) (*Roster, error) {
 	r := &Roster{Self: self, Collected: collected, changed: true}
 	if len(stored) == 0 {
@@ -101,7 +111,11 @@ func Open(self Entry, stored []byte, collected hlc.Time) (*Roster, error) {
 		return nil, err
 	}
 	if old.Self.Replica != self.Replica {
-		if !old.Stale {
+		switch {
+		case old.Stale:
+		case old.Group.IsZero() || old.Group == old.heritage:
+			r.heritage, r.informed = old.heritage, old.informed
+		case old.Self.Group == old.Group:
 			r.heritage, r.informed = old.Group, old.informed
 		}
 		return r, nil
@@ -154,7 +168,7 @@ func (r *Roster) merge(e Entry, now hlc.Time) *Entry {
 		if len(r.Others) == MaxEntries {
 			return nil
 		}
-		e.Seen, e.Pulled, e.Delivered, e.Reachable = now, 0, 0, false
+		e.Seen, e.Pulled, e.Delivered, e.Reachable, e.report = now, 0, 0, false, report{}
 		r.Others, r.changed = append(r.Others, e), true
 		return &r.Others[len(r.Others)-1]
 	}
@@ -168,12 +182,11 @@ func (r *Roster) update(known *Entry, e Entry) {
 	known.Group, known.Forgotten, known.Floor = group, forgotten, max(known.Floor, e.Floor)
 }
 
-// Hear merges the roster that another replica has just shown. holdsOlder says
-// whether this replica holds any event from before theirs.Collected.
+// Hear merges the roster that another replica showed when its clock said sent.
 //
 // Nothing is taken from a forgotten replica, not even its word that this one
 // was forgotten: two halves of a group that forgot each other keep their data.
-func (r *Roster) Hear(theirs *Roster, now hlc.Time, holdsOlder bool) {
+func (r *Roster) Hear(theirs *Roster, sent, now hlc.Time, data Holdings) {
 	sender := r.Meet(theirs.Self, now)
 	if sender == nil || sender.Forgotten || theirs.Stale {
 		return
@@ -184,6 +197,12 @@ func (r *Roster) Hear(theirs *Roster, now hlc.Time, holdsOlder bool) {
 			r.Self.Forgotten, r.changed = true, true
 		}
 	}
+	if r.Self.Forgotten {
+		return
+	}
+	if sent >= sender.report.sent && theirs.Find(r.Self.Replica) != nil {
+		sender.report = report{theirs.Collected, sent, theirs.pulledAll(sent)}
+	}
 	for _, e := range theirs.Others {
 		// Volatile replicas speak for themselves, or they would never fade.
 		if e.Replica != r.Self.Replica && (e.Durable || e.Forgotten) {
@@ -191,22 +210,22 @@ func (r *Roster) Hear(theirs *Roster, now hlc.Time, holdsOlder bool) {
 		}
 	}
 	if Older(r.Group, theirs.Group) != r.Group {
-		r.adopt(theirs, now, holdsOlder)
+		r.adopt(theirs, data)
 	}
-	if theirs.Group == r.Group && !r.Group.IsZero() && theirs.Collected > r.Collected {
-		r.Collected, r.changed = theirs.Collected, true
-		r.Stale = r.Stale || r.Collected > r.informed
+	if theirs.Group == r.Group && !r.Group.IsZero() {
+		r.follow(theirs, data)
+		r.settle(now)
 	}
 }
 
-func (r *Roster) adopt(theirs *Roster, now hlc.Time, holdsOlder bool) {
-	switch {
-	case r.Collected == theirs.Collected, r.Collected == 0 && !holdsOlder:
-		r.informed = max(now, theirs.Collected)
-	case r.heritage != theirs.Group || r.Collected > theirs.Collected:
-		r.Stale = true
+// fade drops the volatile replicas that are gone.
+func (r *Roster) fade(now hlc.Time) {
+	for i := len(r.Others) - 1; i >= 0; i-- {
+		e := &r.Others[i]
+		if !e.Durable && !e.Reachable && (r.replaced(e) || now.Sub(e.Seen) > volatileMemory) {
+			r.Others = slices.Delete(r.Others, i, i+1)
+		}
 	}
-	r.Group, r.changed = theirs.Group, true
 }
 
 // Forget strikes off the replica with this id, or all on the node with this

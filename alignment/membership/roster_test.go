@@ -35,10 +35,16 @@ func newcomer(t *testing.T, stored []byte, collected hlc.Time) *Roster {
 	return r
 }
 
+// holding is a replica that has values from before its birth, or none.
+type holding bool
+
+func (h holding) Holds(from, _ hlc.Time) bool { return bool(h) && from == 0 }
+func (holding) Archives(hlc.Time) bool        { return false }
+
 func TestNewcomerPullsFromAMajorityOrHalfAPair(t *testing.T) {
 	for size, want := range map[int]int{1: 1, 2: 1, 3: 2, 4: 3, 5: 3} {
 		r := newcomer(t, nil, 0)
-		r.Hear(groupOf(size), now, false)
+		r.Hear(groupOf(size), now, now, holding(false))
 		for id := 1; id <= want; id++ {
 			if r.Promote(); r.Standing(&r.Self) != Joining {
 				t.Fatalf("joined a group of %d after %d pulls", size, id-1)
@@ -51,17 +57,17 @@ func TestNewcomerPullsFromAMajorityOrHalfAPair(t *testing.T) {
 	}
 }
 
-func TestRestoredBackupIsStaleOnlyIfOlderThanTheCollection(t *testing.T) {
+func TestRestoredBackupIsDoubtfulOnlyIfOlderThanTheCollection(t *testing.T) {
 	backup := groupOf(1)
 	backup.Advance(now-100*hlc.Second, 200*time.Second, hlc.MaxTime)
-	for collected, want := range map[hlc.Time]Standing{now - 200*hlc.Second: Joining, now - 50*hlc.Second: Stale} {
+	for collected, want := range map[hlc.Time]bool{now - 200*hlc.Second: false, now - 50*hlc.Second: true} {
 		r, group := newcomer(t, backup.Append(nil), backup.Collected), groupOf(3)
 		if got := r.Standing(&r.Self); got != Alone || len(r.Others) > 0 {
 			t.Fatalf("a restored replica is %s", got)
 		}
 		group.Collected = collected
-		if r.Hear(group, now, true); r.Standing(&r.Self) != want {
-			t.Errorf("collected %v ago: %s, want %s", now.Sub(collected), r.Standing(&r.Self), want)
+		if r.Hear(group, now, now, holding(true)); r.Standing(&r.Self) != Joining || r.Doubtful() != want {
+			t.Errorf("collected %v ago: %s, doubtful %v", now.Sub(collected), r.Standing(&r.Self), r.Doubtful())
 		}
 	}
 }
@@ -69,6 +75,7 @@ func TestRestoredBackupIsStaleOnlyIfOlderThanTheCollection(t *testing.T) {
 func TestRosterSurvivesItsEncodingAndRefusesOthers(t *testing.T) {
 	r := groupOf(3)
 	r.Collected, r.informed, r.Others[0].Pulled, r.Others[1].Forgotten = 1, 2, 3, true
+	r.cleared, r.settled = 4, 5
 	stored := r.Append(nil)
 	if got, err := Decode(stored); err != nil || !reflect.DeepEqual(got, r) {
 		t.Errorf("%+v, %v", got, err)
@@ -88,7 +95,7 @@ func TestBackupOfAStaleReplicaIsStale(t *testing.T) {
 	backup, group := groupOf(1), groupOf(3)
 	backup.Stale, backup.informed, group.Collected = true, now, now-50*hlc.Second
 	r := newcomer(t, backup.Append(nil), 0)
-	if r.Hear(group, now, true); r.Standing(&r.Self) != Stale {
+	if r.Hear(group, now, now, holding(true)); r.Standing(&r.Self) != Stale {
 		t.Errorf("it is %s", r.Standing(&r.Self))
 	}
 }

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"slices"
-	"time"
 
 	"github.com/varve-io/varve/hlc"
 )
@@ -40,6 +39,8 @@ func (r *Roster) Standing(e *Entry) Standing {
 		return Zenohd
 	case e == &r.Self && r.Stale:
 		return Stale
+	case e == &r.Self && r.Doubtful():
+		return Joining
 	case e != &r.Self && r.replaced(e):
 		return Replaced
 	case r.Group.IsZero():
@@ -71,7 +72,7 @@ func (r *Roster) Pulled(theirs *Roster, at, now hlc.Time) {
 
 func (r *Roster) found(now hlc.Time) {
 	r.Group = Group{Time: now, ID: r.Self.Replica}
-	r.Self.Group, r.informed, r.changed = r.Group, max(now, r.Collected), true
+	r.Self.Group, r.cleared, r.changed = r.Group, r.Collected, true
 }
 
 // Joined returns how many members this replica has pulled from, and how many
@@ -106,56 +107,26 @@ func (r *Roster) Promote() {
 	if r.Standing(&r.Self) != Joining {
 		return
 	}
-	if have, need := r.Joined(); have >= need {
-		r.Self.Group, r.changed = r.Group, true
+	// With no member left, there is nothing better than doubtful data.
+	if have, need := r.Joined(); need == 0 || have >= need && !r.Doubtful() {
+		r.Self.Group, r.cleared, r.changed = r.Group, max(r.cleared, r.Collected), true
 	}
 }
 
-// Advance drops the volatile replicas that are gone, raises Self.Floor, and,
-// if maxAge is not zero, raises Collected to that long before the last moment
-// at which every replica had all tombstones. This replica holds the group back
-// to limit, beyond which it cannot collect. Store the roster afterwards.
-func (r *Roster) Advance(now hlc.Time, maxAge time.Duration, limit hlc.Time) {
-	for i := len(r.Others) - 1; i >= 0; i-- {
-		e := &r.Others[i]
-		if !e.Durable && !e.Reachable && (r.replaced(e) || now.Sub(e.Seen) > volatileMemory) {
-			r.Others = slices.Delete(r.Others, i, i+1)
-		}
+// InStep returns the time before which this replica lacks none of another's
+// history, as far as that is the group's: what a younger replica brings from
+// before its birth is not.
+func (r *Roster) InStep(replica hlc.ID) hlc.Time {
+	switch e := r.Find(replica); {
+	case e == nil:
+	case e.Pulled != 0:
+		return e.Pulled
+	case r.Standing(&r.Self) != Member:
+		return r.informed
+	case e.Born > r.Self.Born:
+		return e.Born
 	}
-	standing := r.Standing(&r.Self)
-	if !standing.Counts() {
-		return
-	}
-	mine, common := now, now
-	for i := range r.Others {
-		if e := &r.Others[i]; !e.Forgotten && !r.replaced(e) {
-			mine, common = min(mine, e.Pulled), min(common, e.Floor)
-		}
-	}
-	r.Self.Floor = max(r.Self.Floor, min(mine, limit))
-	if standing == Member {
-		r.informed = max(r.informed, mine)
-	}
-	upTo := min(mine, common, limit).Add(-maxAge)
-	// A young replica or group may have yet to meet an older one, whose values it
-	// would refuse once it has a horizon.
-	if maxAge == 0 || upTo <= max(r.Collected, r.Self.Born, r.Group.Time) {
-		return
-	}
-	r.Collected = upTo
-	if standing == Alone {
-		r.found(now)
-	}
-}
-
-// Collectable returns the time below which this replica may drop tombstones.
-// It follows the group only once it has all the values from before that time,
-// since it takes none back afterwards.
-func (r *Roster) Collectable() hlc.Time {
-	if r.Standing(&r.Self) != Member || r.Self.Floor < r.Collected {
-		return 0
-	}
-	return r.Collected
+	return 0
 }
 
 // Delivered returns the time up to which every other varve replica that keeps
@@ -163,7 +134,7 @@ func (r *Roster) Collectable() hlc.Time {
 func (r *Roster) Delivered() hlc.Time {
 	delivered := hlc.MaxTime
 	for i := range r.Others {
-		if e := &r.Others[i]; e.History && !e.Forgotten && !r.replaced(e) {
+		if e := &r.Others[i]; e.History && r.awaited(e) {
 			delivered = min(delivered, e.Delivered)
 		}
 	}

@@ -13,4 +13,6 @@ func (r *Roster) Succeed(replica hlc.ID, now hlc.Time) {
 		r.Others[i].Pulled = 0
 	}
 	r.Self.Replica, r.Self.Born, r.Self.Group, r.Self.Floor = replica, max(now, r.Self.Born+1), Group{}, 0
+	// A value may have come to light whose tombstone was collected.
+	r.heritage, r.blank, r.informed, r.cleared = r.Group, false, 0, 0
 }

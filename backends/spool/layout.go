@@ -15,6 +15,7 @@ const (
 	catalogSpace  = 'c' // the Remote's key → the Remote's value
 	doneSpace     = 'd' // → the progress of uploading
 	endSpace      = 'e' // → the progress of committing
+	heritageSpace = 'h' // → that of the lease when the index was built
 	identitySpace = 'i' // → identity
 	largeSpace    = 'l' // → present once any record has not been inline
 	nextSpace     = 'n' // → the position at which the upload under way ends

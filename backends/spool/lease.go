@@ -44,6 +44,8 @@ type lease struct {
 	Position    uint64 `json:"position"`
 	StripPrefix string `json:"strip_prefix"`
 	History     bool   `json:"history"`
+	// Heritage is the owner's, as of some commit that has been uploaded.
+	Heritage []byte `json:"heritage,omitempty"`
 
 	version string
 }
@@ -110,7 +112,10 @@ func (h *leaseHolder) write(ctx context.Context, s *Store, old *lease, release b
 		Term: s.options.LeaseTime, Restoring: h.restoring.Load(),
 	}
 	if old != nil {
-		l.Position, l.version = max(l.Position, old.Position), old.version
+		l.Position, l.Heritage, l.version = max(l.Position, old.Position), old.Heritage, old.version
+	}
+	if uploaded := s.heritage.uploaded(s.progress().done.position); uploaded != nil {
+		l.Heritage = uploaded
 	}
 	if !release {
 		l.Expires = time.Now().Add(s.options.LeaseTime).UTC()

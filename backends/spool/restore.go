@@ -57,6 +57,9 @@ func (s *Store) restore(ctx context.Context, id identity, l *lease) error {
 	err := s.write(func(tx backends.Tx) {
 		tx.SetIndex([]byte{endSpace}, at.append(nil))
 		tx.SetIndex([]byte{doneSpace}, at.append(nil))
+		if l != nil && len(l.Heritage) > 0 {
+			tx.SetIndex([]byte{heritageSpace}, l.Heritage)
+		}
 		if id.write(tx); r.large {
 			tx.SetIndex([]byte{largeSpace}, []byte{1})
 		}

@@ -15,12 +15,13 @@ import (
 // Store is a backends.Store. A commit is visible before it is synced, and is
 // uploaded only after.
 type Store struct {
-	options Options
-	remote  Remote
-	traits  Traits
-	local   backends.Store
-	log     *slog.Logger
-	lease   leaseHolder
+	options  Options
+	remote   Remote
+	traits   Traits
+	local    backends.Store
+	log      *slog.Logger
+	lease    leaseHolder
+	heritage heritage
 
 	writing sync.Mutex // held for each transaction on local: the caller's or the uploader's
 	tx      tx

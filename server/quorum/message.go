@@ -15,7 +15,7 @@ import (
 // keyPrefix + the replica's id, and gets one reply. Both start with a version.
 const (
 	keyPrefix       = "@varve/quorum/"
-	protocolVersion = 1
+	protocolVersion = 2
 	// maxListed bounds the keys or events of one message.
 	maxListed = 1 << 20
 )
@@ -52,6 +52,9 @@ type request struct {
 	span          backends.Span
 	order         backends.Order
 	after         hlc.Timestamp
+	// past is the time of an _at. A replica with a gap in its history there gives
+	// the gap's end as its horizon.
+	past hlc.Time
 }
 
 func (r *request) encode() []byte {
@@ -64,7 +67,7 @@ func (r *request) encode() []byte {
 	}
 	b := append(make([]byte, 0, size), protocolVersion, byte(r.op))
 	b = binenc.AppendFlags(b, r.mustCount, r.withWildcards, bool(r.order))
-	b = appendTimes(binenc.AppendBytes(binary.AppendUvarint(b, uint64(r.limit)), r.from), r.span.From, r.span.To)
+	b = appendTimes(binenc.AppendBytes(binary.AppendUvarint(b, uint64(r.limit)), r.from), r.span.From, r.span.To, r.past)
 	b = binary.AppendUvarint(appendTimestamp(b, r.after), uint64(len(r.keys)))
 	for _, key := range r.keys {
 		b = binenc.AppendBytes(b, key)
@@ -81,7 +84,7 @@ func decodeRequest(b []byte) (*request, error) {
 	r := &request{op: operation(in.Byte())}
 	in.Flags(&r.mustCount, &r.withWildcards, (*bool)(&r.order))
 	r.limit, r.from = int(min(in.Uvarint(), maxListed)), binenc.Alias(in.Bytes())
-	readTimes(in, &r.span.From, &r.span.To)
+	readTimes(in, &r.span.From, &r.span.To, &r.past)
 	r.after = readTimestamp(in)
 	for n := readCount(in); n > 0 && !in.Failed; n-- {
 		r.keys = append(r.keys, binenc.Alias(in.Bytes()))

@@ -44,6 +44,18 @@ func (p *pager) fill(now hlc.Time) (err error) {
 		return err
 	}
 	p.out.horizons.Expiry = max(p.out.horizons.Expiry, p.snapshot.Expiry(now))
+	if p.past != 0 {
+		if reach, err := p.snapshot.Reach(p.past); err != nil {
+			return err
+		} else if reach > p.past {
+			p.out.horizons.History = reach
+		}
+	}
+	for _, key := range p.keys {
+		if err := p.snapshot.Vouch(key, p.from, p.op == opHistory); err != nil {
+			return err
+		}
+	}
 	switch p.op {
 	case opGet:
 		return p.withRecords(backends.Values, p.get)
@@ -75,7 +87,11 @@ func (p *pager) probe(records backends.Cursor) error {
 	p.out.newest = make([]hlc.Timestamp, len(p.keys))
 	for i, key := range p.keys {
 		newest := &p.out.newest[i]
-		*newest = p.ledger.NewestWildcard(key)
+		refused, err := p.snapshot.NewestRefusal(key)
+		if err != nil {
+			return err
+		}
+		*newest = later(p.ledger.NewestWildcard(key), refused)
 		if !keyexpr.IsWild(key) {
 			if record := records.Find(key); record != nil {
 				*newest = later(*newest, record.Timestamp)

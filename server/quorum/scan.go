@@ -33,6 +33,9 @@ func (c *Coordinator) scan(q *netcore.Query, options *selector.Options, s share)
 	m.wildcards = newWildcardSet(snapshot.Marks())
 	if s.demands&keepsHistory != 0 {
 		m.expected = expectedWalk(options)
+		if options.HasAt {
+			m.past = max(options.At, 1)
+		}
 		if m.wildcardSpan.From = m.expected.span.From; options.HasAt && options.Last == 0 {
 			m.wildcardSpan.From = options.At
 		}
@@ -59,6 +62,9 @@ type source struct {
 }
 
 func (s source) Expiry(hlc.Time) hlc.Time { return s.merged.horizons.Expiry }
+
+// Reach serves only the time of the query's _at.
+func (s source) Reach(t hlc.Time) (hlc.Time, error) { return max(t, s.merged.horizons.History), nil }
 
 // Scan continues from the first page, which was read for the same arguments.
 func (s source) Scan(string, string, backends.Detail) iter.Seq2[*backends.Event, error] {
@@ -91,6 +97,7 @@ type merged struct {
 	wildcards    *wildcardSet
 	wildcardSpan backends.Span
 	horizons     backends.Horizons
+	past         hlc.Time // see request
 
 	// expected is the walk through history that the executor is likely to ask of
 	// each key, and ahead holds its first page for the next few.
@@ -126,7 +133,7 @@ func (m *merged) read(encoded func(*member) []byte, merge func([]answer) *page) 
 func (m *merged) nextPage() (err error) {
 	m.page, err = m.read(func(to *member) []byte {
 		_, told := m.wildcards.told[to.Replica]
-		r := request{op: opScan, mustCount: true, keys: []string{m.q.Key}, from: m.from, limit: m.limit, withWildcards: !told, span: m.wildcardSpan}
+		r := request{op: opScan, mustCount: true, keys: []string{m.q.Key}, from: m.from, limit: m.limit, withWildcards: !told, span: m.wildcardSpan, past: m.past}
 		return r.encode()
 	}, m.wildcards.mergeRecords)
 	if err == nil && m.page.last != nil {

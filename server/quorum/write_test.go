@@ -252,7 +252,7 @@ func TestBadWritesAreRefused(t *testing.T) {
 		{"r/k?_op=put;_batch", []netcore.Option{payload}, client.ErrInvalid, "list"},
 		{"r/k?_op=put;_ts=" + time.Now().Add(time.Hour).Format(time.RFC3339), []netcore.Option{payload}, client.ErrInvalid, "ahead"},
 		{"r/k?_complete=0", nil, client.ErrInvalid, "_complete"},
-		{"@varve/quorum/" + s.Ledger().ReplicaID().String(), []netcore.Option{netcore.WithPayload([]byte{1, 0, 9})}, client.ErrInvalid, "malformed"},
+		{"@varve/quorum/" + s.Ledger().ReplicaID().String(), []netcore.Option{netcore.WithPayload([]byte{2, 0, 9})}, client.ErrInvalid, "malformed"},
 	} {
 		var errs []error
 		for _, err := range n.session.Get(t.Context(), c.selector, c.options...) {

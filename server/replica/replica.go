@@ -48,8 +48,9 @@ type Replica struct {
 	once   sync.Once
 }
 
-// Start aligns a storage that has replication settings and is attached.
-func Start(session *netcore.Session, s *storage.Storage, log *slog.Logger) (_ *Replica, err error) {
+// Start aligns a storage that has replication settings and is attached. Its
+// place is nil on a local volume.
+func Start(session *netcore.Session, s *storage.Storage, place Place, log *slog.Logger) (_ *Replica, err error) {
 	cfg := s.Config()
 	r := &Replica{
 		session: session, storage: s, log: log.With("storage", cfg.Name),
@@ -64,6 +65,7 @@ func Start(session *netcore.Session, s *storage.Storage, log *slog.Logger) (_ *R
 		write: func(job func(*ledger.Ledger) error) error { return s.Do(r.ctx, job) },
 		// What is written here next must win. A clock beyond the drift limit is not followed.
 		observe: func(t hlc.Timestamp) { _ = session.Node().Clock().Observe(t) },
+		place:   place, log: r.log,
 	}
 	if r.engine, err = alignment.New(configOf(cfg, session.ID(), s.Ledger().ReplicaID(), r.log), r.store, network{r}, time.Now()); err != nil {
 		r.cancel()
@@ -84,7 +86,7 @@ func configOf(cfg *storage.Config, node, replica hlc.ID, log *slog.Logger) align
 			TTL: cfg.TTL, PurgeOnDelete: cfg.PurgeOnDelete,
 		},
 		Storage: cfg.Name, Node: node, Replica: replica,
-		Durable: !cfg.Volatile, History: cfg.History, ReadOnly: cfg.ReadOnly, TombstoneAge: cfg.TombstoneAge,
+		Durable: !cfg.Volatile, History: cfg.History, HistoryAge: cfg.MaxAge, ReadOnly: cfg.ReadOnly, TombstoneAge: cfg.TombstoneAge,
 		Overlaps: func(other string) bool {
 			return keyexpr.Validate(other) == nil && keyexpr.Intersects(cfg.KeyExpr, other)
 		},

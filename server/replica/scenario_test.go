@@ -36,7 +36,8 @@ func TestScenarios(t *testing.T) {
 
 type script struct {
 	*world
-	stamps byte
+	stamps  byte
+	rebuild func()
 }
 
 func (s *script) node(name string) *node { return s.nodes[name[0]-'A'] }
@@ -114,8 +115,21 @@ func (s *script) doOn(n *node, command string, words []string) string {
 		n.wipe()
 		n.id[1]++ // the node's id went with the disk
 		n.start()
-	case "refuse": // stands for a volume that cannot hold this key
-		n.refused = words[0]
+	case "limit": // of the bytes of a value on its volume
+		n.limit = must.Get(strconv.Atoi(words[0]))
+	case "offer": // a write that it may refuse
+		if !n.offer(s.event(n, words)) {
+			return "refused"
+		}
+	case "vouches":
+		return strconv.FormatBool(n.vouches(words[0], false))
+	case "upload":
+		s.rebuild = n.upload()
+	case "rebuild": // from the last upload, on a new node
+		n.crash()
+		s.rebuild()
+		n.id[1]++
+		n.start()
 	case "forget":
 		var err error
 		if n.step(n.engine, func(e *alignment.Engine) { _, err = e.Forget(n.clock(), s.node(words[0]).replica) }); err != nil {
@@ -124,12 +138,10 @@ func (s *script) doOn(n *node, command string, words []string) string {
 	case "values":
 		return strings.Join(n.values(), " ")
 	case "was": // KEY AGE: the value that it had then
-		snapshot := must.Get(n.ledger.Snapshot())
-		defer snapshot.Close()
-		record := must.Get(n.ledger.Get(words[0], backends.Values, new(backends.Scratch)))
-		if e := must.Get(snapshot.At(record, hlc.FromTime(simStart.Add(-must.Get(time.ParseDuration(words[1])))))); e != nil {
-			return string(e.Payload)
+		if value, known := n.at(words[0], hlc.FromTime(simStart.Add(-must.Get(time.ParseDuration(words[1]))))); known {
+			return value
 		}
+		return "unknown"
 	case "keys":
 		return strconv.Itoa(len(n.values()))
 	case "tombstones":

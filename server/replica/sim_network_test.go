@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/heap"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -107,8 +108,11 @@ type node struct {
 	skew        time.Duration
 	// side tells which nodes can talk: those on the same one.
 	side int
-	// refused is a key that the node's volume cannot hold.
-	refused string
+	// limit, if set, is the largest payload that the node's volume can hold.
+	limit int
+	// heritage is what its place held when it was rebuilt from that.
+	heritage []byte
+	born     time.Time
 
 	disk   *disk
 	ledger *ledger.Ledger
@@ -127,7 +131,27 @@ func (n *node) clock() time.Time { return n.now.Add(n.skew) }
 
 func (n *node) wipe() {
 	n.disk, n.replica = &disk{synced: memory.NewMap()}, hlc.ID{n.id[0], byte(n.random.Uint32()), byte(n.random.Uint32()), n.replica[3] + 1}
+	n.heritage, n.born = nil, n.clock()
 	n.mount()
+}
+
+func (n *node) Heritage() ([]byte, error) { return n.heritage, nil }
+func (n *node) SetHeritage([]byte)        {}
+
+// upload copies the node's data as a bucket would hold it now. The result puts
+// the node in the state of a new one that was rebuilt from that bucket.
+func (n *node) upload() (rebuild func()) {
+	heritage, data := must.Get(Heritage(n.ledger)), n.disk.Clone()
+	tx := must.Get(ordered.New(data).Begin())
+	for entry, err := range tx.Index([]byte{0}, []byte{0xff}) {
+		tx.DropIndex(must.Get(entry, err).Key)
+	}
+	must.Do(tx.Commit())
+	return func() {
+		n.wipe()
+		n.heritage, n.disk.synced = heritage, data
+		n.mount()
+	}
 }
 
 // mount opens what was synced.
@@ -141,14 +165,9 @@ func (n *node) mount() {
 }
 
 func (n *node) newStore() *store {
-	s := &store{ledger: n.ledger, observe: func(hlc.Timestamp) {}}
+	s := &store{ledger: n.ledger, observe: func(hlc.Timestamp) {}, place: n, log: slog.New(slog.DiscardHandler)}
 	s.index.limits = n.index
-	s.admit = func(e *backends.Event) error {
-		if e.Key == n.refused {
-			return backends.ErrTooLarge
-		}
-		return n.ledger.Admit(e, hlc.FromTime(n.clock()))
-	}
+	s.admit = n.admit
 	s.write = func(job func(*ledger.Ledger) error) error {
 		err := job(n.ledger)
 		n.maintain()
@@ -322,4 +341,39 @@ func (w *world) delivered(m alignment.Message) alignment.Message {
 // apply writes as a live sample does, without a sync.
 func (n *node) apply(events ...backends.Event) {
 	must.Get(n.ledger.Apply(append([]backends.Event(nil), events...)))
+}
+
+func (n *node) admit(e *backends.Event) error {
+	if n.limit > 0 && len(e.Payload) > n.limit {
+		return backends.ErrTooLarge
+	}
+	return n.ledger.Admit(e, hlc.FromTime(n.clock()))
+}
+
+// offer is apply for an event that the node may refuse.
+func (n *node) offer(e backends.Event) bool {
+	if n.admit(&e) != nil {
+		return false
+	}
+	n.apply(e)
+	return true
+}
+
+// vouches reports whether the node would answer for a key in a quorum.
+func (n *node) vouches(key string, history bool) bool {
+	return n.ledger.Read(func(s *ledger.Snapshot) error { return s.Vouch(key, "", history) }) == nil
+}
+
+// at returns the value that a key had, unless the history does not reach there.
+func (n *node) at(key string, t hlc.Time) (value string, known bool) {
+	must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
+		record := must.Get(n.ledger.Get(key, backends.Values, new(backends.Scratch)))
+		if known = must.Get(s.Reach(t)) == t; known && record != nil {
+			if e := must.Get(s.At(record, t)); e != nil && e.Kind == backends.Put {
+				value = strings.TrimSpace(string(e.Payload))
+			}
+		}
+		return nil
+	}))
+	return value, known
 }

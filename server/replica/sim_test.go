@@ -2,9 +2,9 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
-	"iter"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -16,10 +16,8 @@ import (
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
-	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/server/storage"
 	"github.com/varve-io/varve/server/storage/ledger"
-	"github.com/varve-io/varve/server/storage/ledger/ledgertest"
 )
 
 var (
@@ -30,7 +28,7 @@ var (
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1600))
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		if err := simulate(newWorld(seed)); err != nil {
+		if err := newTrial(newWorld(seed)).simulate(); err != nil {
 			t.Fatalf("-seed %d -seeds 1: %v", seed, err)
 		}
 	}
@@ -40,6 +38,9 @@ var (
 	simKeys  = []string{"r", "r/a", "r/a/x", "r/a/y", "r/b", "r/b/x", "r/c", "r/d", "r/e", "r/f", "r/g", "r/h"}
 	simExprs = []string{"r/**", "r/*", "r/a/**", "r/*/x", "**"}
 )
+
+// smallVolume is the limit of a volume that refuses the larger values.
+const smallVolume = 100
 
 func simConfig() storage.Config {
 	return storage.Config{Name: "r", KeyExpr: "r/**", StripPrefix: "r", Replication: &alignment.Settings{
@@ -51,6 +52,7 @@ func simConfig() storage.Config {
 // model, which is every event applied in timestamp order.
 type trial struct {
 	*world
+	length time.Duration
 	events []backends.Event
 	// unsynced holds the writes that a node would lose in a crash, and owned all
 	// that it took. Their clients write them again after a loss.
@@ -59,19 +61,52 @@ type trial struct {
 	// wiped node must have before it counts again.
 	acked, owed []backends.Event
 	wiped       *node
-	collects    bool
-	failure     error
+	// timely says that events are dated by their node's clock, and late that one
+	// has nevertheless arrived long after its time.
+	collects, timely, late bool
+	// limited says that some volumes refuse large values.
+	limited bool
+	// spread is how far clocks may be apart.
+	spread time.Duration
+	// away is down and stays so. newcomer has joined a group that was running.
+	away, newcomer *node
+	failure        error
 }
 
-func simulate(w *world) error {
+func newTrial(w *world) *trial {
 	r := &trial{world: w, unsynced: map[*node][]backends.Event{}, owned: map[*node][]backends.Event{}}
-	length := r.setUp()
+	r.length = r.setUp()
+	return r
+}
+
+func (r *trial) simulate() error {
+	length := r.length
 	// Collection waits only for replicas that are known, so these meet first.
 	if r.collects {
 		if err := r.calm(); err != nil {
 			return err
 		}
 	}
+	subject := r.nodes[r.random.IntN(len(r.nodes))]
+	var rebuild func()
+	r.after(r.upTo(length), func() { rebuild = subject.upload() })
+	r.storm(length)
+	if err := r.calm(); err != nil || !r.timely || r.limited {
+		return err
+	}
+	if r.collects {
+		r.run(r.upTo(30 * time.Second))
+	}
+	if r.one(2) {
+		r.joinLate()
+	} else if r.wiped == nil {
+		r.loseDisk(subject, rebuild)
+	}
+	r.storm(2 * time.Second)
+	return r.calm()
+}
+
+func (r *trial) storm(length time.Duration) {
 	r.loss = r.random.Float64() * 0.3
 	for range 5 + r.random.IntN(40) {
 		r.after(r.upTo(length), r.write)
@@ -80,7 +115,63 @@ func simulate(w *world) error {
 		r.after(r.upTo(length), r.fault)
 	}
 	r.run(length)
-	return r.calm()
+}
+
+// joinLate adds a replica, which is an archive if the group keeps history.
+func (r *trial) joinLate() {
+	config := r.nodes[0].config
+	if r.one(2) {
+		config.MaxAge = 0
+	}
+	r.welcome(r.add(config))
+}
+
+// loseDisk rebuilds a node from an old upload, after the others have gone on
+// without it, and perhaps forgotten it.
+func (r *trial) loseDisk(n *node, rebuild func()) {
+	if n == r.nodes[0] && n.config.History {
+		return // it may be the only one that keeps history
+	}
+	r.away = n
+	n.crash()
+	if r.run(time.Second); r.one(2) {
+		r.forget(n)
+	}
+	r.storm(24 * time.Second)
+	r.away = nil
+	rebuild()
+	r.welcome(n)
+}
+
+func (r *trial) forget(gone *node) {
+	for _, n := range r.nodes {
+		if n != gone && n.engine != nil {
+			n.step(n.engine, func(e *alignment.Engine) { _, _ = e.Forget(n.clock(), gone.replica) })
+		}
+	}
+}
+
+// welcome starts a newcomer, and repeats old publications to it while it joins.
+func (r *trial) welcome(n *node) {
+	r.newcomer, r.unsynced[n] = n, nil
+	n.config.TombstoneAge = 0 // or a second on its own would be a life apart
+	n.start()
+	for range 40 {
+		r.after(r.upTo(2*r.delay+time.Second), func() {
+			if len(r.events) == 0 || n.engine == nil || n.engine.Status().Standing == membership.Alone {
+				return
+			}
+			if e := r.events[r.random.IntN(len(r.events))]; r.collects && e.Timestamp.Time < hlc.FromTime(n.born.Add(-time.Second)) {
+				r.late = n.offer(e) || r.late
+			}
+		})
+	}
+}
+
+// listens reports whether writes come to n. One that took them for longer than
+// tombstones are kept, unknown to its group, would rightly be stale.
+func (r *trial) listens(n *node) bool {
+	return n.engine != nil && (n != r.newcomer || !r.collects || n.engine.Status().Standing == membership.Member)
 }
 
 // calm ends all faults, and waits for the replicas to equal the model.
@@ -94,11 +185,24 @@ func (r *trial) calm() error {
 	var err error
 	for range 200 {
 		r.run(time.Second / 2)
+		// An archive is not cut back to what its group kept without an operator.
+		if n := r.newcomer; n != nil && n.heritage != nil && n.config.History && n.engine.Status().Standing == membership.Stale {
+			n.crash()
+			r.run(time.Second)
+			r.forget(n)
+			n.wipe()
+			n.start()
+		}
 		if err = cmp.Or(r.failure, r.settled()); err == nil {
 			if err = r.compare(); err == nil {
 				break
 			}
 		}
+	}
+	// Waiting longer would let retention drop the evidence.
+	if err == nil && r.comparePasts() != nil {
+		r.run(3 * time.Second)
+		err = r.comparePasts()
 	}
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, r.dump())
@@ -108,12 +212,12 @@ func (r *trial) calm() error {
 
 func (r *trial) dump() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "stock %v, wiped %v, %+v, events:", r.stock, r.wiped != nil, r.limits)
+	fmt.Fprintf(&text, "stock %v, wiped %v, newcomer %v, %+v, events:", r.stock, r.wiped != nil, r.newcomer != nil, r.limits)
 	for i := range r.events {
 		fmt.Fprintf(&text, "\n  %s", describe(&r.events[i]))
 	}
 	for _, n := range r.nodes {
-		fmt.Fprintf(&text, "\nnode %v: %+v, skew %v, %+v", n.id, *n.ledger.Settings(), n.skew, n.ledger.Horizons())
+		fmt.Fprintf(&text, "\nnode %v: %+v, limit %d, skew %v, %+v", n.id, *n.ledger.Settings(), n.limit, n.skew, n.ledger.Horizons())
 		fmt.Fprintf(&text, "\n  %+v", n.engine.Status())
 		must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
 			for _, set := range []ledger.Set{ledger.Current, ledger.History} {
@@ -143,18 +247,28 @@ func (r *trial) setUp() (length time.Duration) {
 		if r.one(10) {
 			config.TTL = 3 * time.Second
 		}
-		if r.collects = r.one(12); r.collects {
+		if r.collects = r.one(16); r.collects {
 			config.TombstoneAge, length = time.Second, 24*time.Second
+		} else if r.timely = r.one(10); r.timely {
+			length = 12 * time.Second
 		}
+		r.timely, r.limited = r.timely || r.collects, !r.collects && r.one(6)
 	}
 	for i := range [...]int{2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 6, 7}[r.random.IntN(14)] {
 		config.History, config.MaxAge = history && (i == 0 || !r.one(5)), 0
-		if config.History && (r.collects || r.one(3)) {
+		if config.History && (r.collects || r.timely != r.one(3)) {
 			config.MaxAge = time.Second + r.upTo(3*time.Second)
+		}
+		if r.timely && !r.collects {
+			config.MaxAge *= 3
 		}
 		n := r.add(config)
 		if n.side = r.random.IntN(4) / 3; skewed {
-			n.skew = r.upTo(20*time.Second) - 10*time.Second
+			r.spread = 20 * time.Second
+			n.skew = r.upTo(r.spread) - r.spread/2
+		}
+		if r.limited && i > 0 && r.one(2) {
+			n.limit = smallVolume
 		}
 		n.start()
 	}
@@ -164,11 +278,13 @@ func (r *trial) setUp() (length time.Duration) {
 func (r *trial) newEvent(n *node) backends.Event {
 	kinds := [...]backends.Kind{backends.Put, backends.Put, backends.Put, backends.Put, backends.Delete, backends.Delete, backends.Purge}
 	e := backends.Event{Key: simKeys[r.random.IntN(len(simKeys))], Kind: kinds[r.random.IntN(len(kinds))]}
-	if r.one(7) {
+	if r.one(7) || r.timely && r.one(7) {
 		e.Key = simExprs[r.random.IntN(len(simExprs))]
 	}
 	at := n.clock()
-	if !r.collects && r.one(2) {
+	if r.collects && !r.nodes[0].config.History && r.one(4) {
+		at = at.Add(-r.upTo(20 * time.Second)) // about the group's horizon
+	} else if !r.timely && r.one(2) {
 		// From the same instant to years away. zenohd's digests leave out the future.
 		steps := time.Duration(r.random.IntN(4))
 		if !r.stock {
@@ -194,23 +310,27 @@ func (r *trial) write() {
 	if !n.config.History && r.nodes[0].config.History {
 		n = r.nodes[0]
 	}
-	if n.engine == nil {
+	e := r.newEvent(n)
+	if !r.listens(n) || n.admit(&e) != nil {
 		return
 	}
-	e := r.newEvent(n)
 	r.events, r.owned[n] = append(r.events, e), append(r.owned[n], e)
 	acks, wantAcks := 0, r.one(3)
 	for _, to := range r.nodes {
-		if to != n && (!n.reaches(to) || r.one(2)) {
+		if to != n && (!n.reaches(to) || !r.listens(to) || r.one(2)) {
 			continue
 		}
-		if to.apply(e); wantAcks {
+		if to.offer(e) && wantAcks {
 			must.Do(to.disk.Sync())
 			acks++
 		}
 	}
 	if acks > len(r.nodes)/2 {
 		r.acked = append(r.acked, e)
+	}
+	if r.collects && e.Timestamp.Time < hlc.FromTime(n.clock()) {
+		must.Do(n.disk.Sync()) // a second try might come too late
+		return
 	}
 	r.unsynced[n] = append(r.unsynced[n], e)
 	n.soon(100*time.Millisecond, func(*alignment.Engine) {
@@ -221,6 +341,7 @@ func (r *trial) write() {
 
 func (r *trial) fault() {
 	switch n := r.nodes[r.random.IntN(len(r.nodes))]; {
+	case n == r.away:
 	case n.engine == nil:
 		r.restart(n, r.unsynced[n])
 	case r.one(2):
@@ -228,7 +349,9 @@ func (r *trial) fault() {
 	case r.one(3) && r.mayWipe():
 		n.crash()
 		n.wipe()
-		r.wiped, r.owed = n, slices.Clone(r.acked)
+		if r.wiped, r.owed = n, slices.Clone(r.acked); r.limited && n != r.nodes[0] {
+			n.limit = smallVolume * r.random.IntN(2)
+		}
 		r.restart(n, r.owned[n])
 	default:
 		if n.crash(); r.one(2) {
@@ -238,189 +361,22 @@ func (r *trial) fault() {
 }
 
 func (r *trial) restart(n *node, again []backends.Event) {
-	n.apply(again...)
+	for _, e := range again {
+		to := n
+		if errors.Is(n.admit(&e), backends.ErrTooLarge) {
+			to = r.nodes[0]
+		}
+		to.apply(e)
+		must.Do(to.disk.Sync())
+		r.late = true
+	}
 	must.Do(n.disk.Sync())
 	n.start()
 }
 
 // mayWipe allows one wipe of a group that has formed.
 func (r *trial) mayWipe() bool {
-	return r.wiped == nil && !r.collects && !r.stock && !slices.ContainsFunc(r.nodes, func(n *node) bool {
+	return r.wiped == nil && r.away == nil && r.newcomer == nil && !r.collects && !r.stock && !slices.ContainsFunc(r.nodes, func(n *node) bool {
 		return n.engine == nil || n.engine.Status().Members != len(r.nodes) || n.config.TTL > 0
 	})
-}
-
-func (r *trial) checkJoining(n *node) {
-	if n != r.wiped || len(r.owed) == 0 || n.engine.Status().Standing != membership.Member {
-		return
-	}
-	must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
-		for _, e := range r.owed {
-			record := must.Get(n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch)))
-			if e.IsWildcard() && !n.config.History && must.Get(s.Wants(&e)) || !e.IsWildcard() && (record == nil || record.Timestamp.Before(e.Timestamp)) {
-				r.failure = fmt.Errorf("node %v counts in quorums without %s", n.id, describe(&e))
-			}
-		}
-		return nil
-	}))
-	r.owed = nil
-}
-
-func (r *trial) settled() error {
-	for _, n := range r.nodes {
-		status, aligned := n.engine.Status(), 0
-		for _, p := range status.Peers {
-			if p.Agreement == alignment.Aligned {
-				aligned++
-			}
-		}
-		if !r.stock && (aligned != len(r.nodes)-1 || status.Standing != membership.Member) {
-			return fmt.Errorf("node %v has not settled", n.id)
-		}
-	}
-	return nil
-}
-
-func describe(e *backends.Event) string {
-	return fmt.Sprintf("%v %s=%s%x@%v/%v", e.Kind, e.Key, strings.TrimSpace(string(e.Payload)), e.Attachment, e.Timestamp.Time.Sub(hlc.FromTime(simStart)), e.Timestamp.ID)
-}
-
-// model returns key's value, unless it has expired, and its own events since.
-func (r *trial) model(key string, expiry, since hlc.Time) (want []string) {
-	var (
-		value   *backends.Event
-		origin  hlc.Time
-		history []string
-	)
-	for i := range r.events {
-		if !keyexpr.Intersects(r.events[i].Key, key) {
-			continue
-		}
-		e := r.events[i]
-		if e.Kind == backends.Delete && r.nodes[0].config.PurgeOnDelete {
-			e.Kind = backends.Purge
-		}
-		if e.Kind == backends.Purge {
-			history = nil
-		}
-		own := e.Key == key
-		if own {
-			if origin = e.Timestamp.Time; origin >= since {
-				history = append(history, describe(&e))
-			}
-		}
-		if e.Key = key; e.Kind != backends.Put {
-			value = nil
-		} else if own || value != nil {
-			value = &e
-		}
-	}
-	if value != nil && origin >= expiry {
-		want = append(want, describe(value))
-	}
-	return append(want, history...)
-}
-
-func (r *trial) compare() error {
-	slices.SortFunc(r.events, func(a, b backends.Event) int { return a.Timestamp.Compare(b.Timestamp) })
-	var shared backends.Horizons
-	for _, n := range r.nodes {
-		h := n.ledger.Horizons()
-		shared.Expiry, shared.History = max(shared.Expiry, h.Expiry), max(shared.History, h.History)
-	}
-	for _, n := range r.nodes {
-		since := hlc.MaxTime
-		if n.config.History {
-			since = shared.History
-		}
-		for _, key := range simKeys {
-			if got, want := n.holds(key, shared.Expiry, since), r.model(key, shared.Expiry, since); !slices.Equal(got, want) {
-				return fmt.Errorf("node %v holds\n%q, and the model\n%q", n.id, got, want)
-			}
-		}
-		if err := ledgertest.Audit(n.ledger); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (n *node) holds(key string, expiry, since hlc.Time) (got []string) {
-	if e := must.Get(n.ledger.Get(key, backends.Values, new(backends.Scratch))); e != nil && e.Kind == backends.Put && e.Origin().Time >= expiry {
-		got = append(got, describe(e))
-	}
-	must.Do(n.ledger.Read(func(s *ledger.Snapshot) error {
-		for e, err := range s.History(key, backends.Span{From: since, To: hlc.MaxTime}, backends.OldestFirst, backends.Values) {
-			got = append(got, describe(must.Get(e, err)))
-		}
-		return nil
-	}))
-	return got
-}
-
-// Each of these stores has one bug, of a kind that replicas are prone to.
-
-// dropsLoneTombstones ignores a delete of a key that it does not hold.
-type dropsLoneTombstones struct {
-	alignment.Store
-	n *node
-}
-
-func (s dropsLoneTombstones) MergeRecords(records []alignment.Record, from hlc.Time) (int, error) {
-	return s.Store.MergeRecords(slices.DeleteFunc(records, func(r alignment.Record) bool {
-		var e backends.Event
-		must.Do(decodeRecord(&e, &r))
-		return e.Kind != backends.Put && !e.IsWildcard() && must.Get(s.n.ledger.Get(e.Key, backends.Heads, new(backends.Scratch))) == nil
-	}), from)
-}
-
-// collectsEarly drops tombstones by age alone.
-type collectsEarly struct {
-	alignment.Store
-	n *node
-}
-
-func (s collectsEarly) SaveRoster(roster []byte) error {
-	if age := s.n.config.TombstoneAge; age > 0 {
-		must.Do(s.Collect(hlc.FromTime(s.n.clock().Add(-age))))
-	}
-	return s.Store.SaveRoster(roster)
-}
-
-// skipsOnResume loses the first event of a page that resumes inside a range.
-type (
-	skipsOnResume    struct{ alignment.Store }
-	skippingSnapshot struct{ alignment.Snapshot }
-)
-
-func (s skipsOnResume) Snapshot() (alignment.Snapshot, error) {
-	data, err := s.Store.Snapshot()
-	return skippingSnapshot{data}, err
-}
-
-func (s skippingSnapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Seq2[*alignment.Record, error] {
-	if r.From.Hash != 0 && r.From.Time < r.To.Time {
-		r.From = alignment.Position{Time: r.From.Time + 1}
-	}
-	return s.Snapshot.Records(r, skip, inline)
-}
-
-func TestSimulationCatchesPlantedBugs(t *testing.T) {
-	for name, tamper := range map[string]func(*node, alignment.Store) alignment.Store{
-		"lone tombstones are dropped":    func(n *node, s alignment.Store) alignment.Store { return dropsLoneTombstones{s, n} },
-		"tombstones are collected early": func(n *node, s alignment.Store) alignment.Store { return collectsEarly{s, n} },
-		"a resumed page skips an event":  func(_ *node, s alignment.Store) alignment.Store { return skipsOnResume{s} },
-	} {
-		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(400) {
-				w := newWorld(seed)
-				w.tamper = tamper
-				if err := simulate(w); err != nil {
-					t.Logf("seed %d: %.200v", seed, err)
-					return
-				}
-			}
-			t.Fatal("no seed found it")
-		})
-	}
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -62,6 +63,8 @@ func (s *snapshot) Horizon(set alignment.Set) hlc.Time {
 }
 
 func (s *snapshot) Collected() hlc.Time { return s.horizons.Tombstones }
+
+func (s *snapshot) Gaps() (alignment.Spans, error) { return s.data.Gaps() }
 
 func (s *snapshot) Total() (uint64, error) {
 	sum, err := s.data.Sum(ledger.View, backends.AllTime)
@@ -142,8 +145,11 @@ func (s *snapshot) WantsRecord(r *alignment.Record) (bool, error) {
 func (s *snapshot) wants(head *backends.Event) (bool, error) {
 	if err := s.store.admit(head); errors.Is(err, backends.ErrFull) || errors.Is(err, backends.ErrUnavailable) {
 		return false, err
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, ledger.ErrBelowHorizon) {
 		return false, nil
+	}
+	if refused, err := s.data.HasRefused(head); refused || err != nil {
+		return false, err
 	}
 	return s.data.Wants(head)
 }
@@ -194,10 +200,11 @@ func (s *snapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Se
 	}
 }
 
-func (s *snapshot) Copy(after string) iter.Seq2[*alignment.Record, error] {
+// records encodes events.
+func records(events iter.Seq2[*backends.Event, error]) iter.Seq2[*alignment.Record, error] {
 	return func(yield func(*alignment.Record, error) bool) {
 		var record alignment.Record
-		for e, err := range s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Values) {
+		for e, err := range events {
 			if err == nil {
 				record.Key, record.Body = e.Key, e.Append(record.Body[:0], hlc.Timestamp{})
 			}
@@ -208,26 +215,37 @@ func (s *snapshot) Copy(after string) iter.Seq2[*alignment.Record, error] {
 	}
 }
 
-func (s *snapshot) Baselines(at hlc.Time, after string) iter.Seq2[*alignment.Record, error] {
-	return func(yield func(*alignment.Record, error) bool) {
-		var record alignment.Record
-		for current, err := range s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Heads) {
+func (s *snapshot) Copy(after string) iter.Seq2[*alignment.Record, error] {
+	return records(s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Values))
+}
+
+func (s *snapshot) Review(horizon hlc.Time, after string) iter.Seq2[*alignment.Record, error] {
+	return records(func(yield func(*backends.Event, error) bool) {
+		for head, err := range s.data.Scan(s.data.Settings().KeyExpr, after+"\x00", backends.Heads) {
 			var e *backends.Event
-			if err == nil && at > 0 && current.Timestamp.Time >= at {
-				e, err = s.data.At(current, at-1)
+			if err == nil && head.Origin().Time >= horizon {
+				e = &backends.Event{Key: head.Key, Kind: head.Kind, Timestamp: head.Timestamp, Base: head.Base}
+			} else if err == nil {
+				if e, err = s.record(head.Key); e == nil && err == nil {
+					err = fmt.Errorf("%w: the value of %q; 'varve verify --repair' restores it", backends.ErrCorrupt, head.Key)
+				}
 			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if e == nil || !e.Base.IsZero() {
-				continue
-			}
-			if record.Key, record.Body = current.Key, e.Append(record.Body[:0], hlc.Timestamp{}); !yield(&record, nil) {
+			if !yield(e, err) {
 				return
 			}
 		}
+	})
+}
+
+func (s *snapshot) Baselines(at hlc.Time, after string) iter.Seq2[*alignment.Record, error] {
+	return records(s.data.Baselines(at, after))
+}
+
+func (s *snapshot) Refusals(after string) iter.Seq2[*alignment.Record, error] {
+	if !s.store.ledger.Refuses() {
+		return func(func(*alignment.Record, error) bool) {}
 	}
+	return records(s.data.Refusals(after + "\x00"))
 }
 
 // eventAt reads the event that an index listed, or nil if it has since gone.

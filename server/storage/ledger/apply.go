@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/server/storage/merge"
 )
 
@@ -22,13 +23,17 @@ func (l *Ledger) Apply(events []backends.Event) (changed int, err error) {
 // keys within the ledger's key expression, and timestamps; Merge may turn their
 // deletes into purges.
 func (l *Ledger) Merge(events []backends.Event) (changed int, err error) {
+	return l.merge(events, l.floor())
+}
+
+func (l *Ledger) merge(events []backends.Event, floor hlc.Time) (changed int, err error) {
 	defer l.groups.reset()
 	var wildcards []*backends.Event
 	for i := range events {
 		e := &events[i]
 		e.Kind = l.kindOf(e)
 		switch {
-		case e.Origin().Time < l.floor():
+		case e.Origin().Time < floor:
 		case e.IsWildcard():
 			wildcards = append(wildcards, e)
 		default:

@@ -24,6 +24,7 @@ import (
 const (
 	logSpace      = 'l' // second, block number → keys
 	progressSpace = 'm' // horizon → how far the data below it is gone
+	refusalSpace  = 'r' // key, timestamp → the head of an event that is too large
 	settingsSpace = 'o' // → what the store was last opened with
 	sweepSpace    = 'p' // expression → present while its keys are being rewritten
 	stateSpace    = 's' // name → the caller's bytes
@@ -64,6 +65,8 @@ type Ledger struct {
 	horizons    atomic.Pointer[backends.Horizons]
 	ceiling     atomic.Uint64 // an hlc.Time
 	delivery    delivery
+	fence       atomic.Uint64 // see Fence
+	refusals    refusals
 
 	// The rest belongs to the writer.
 	writer
@@ -110,7 +113,7 @@ func (l *Ledger) load() error {
 		}
 		l.wildcards.Take(&marks)
 		l.removals.end()
-		return errors.Join(l.loadSweeps(s), l.loadProgress(s), l.loadCeiling(s))
+		return errors.Join(l.loadSweeps(s), l.loadProgress(s), l.loadCeiling(s), l.loadFence(s), l.loadRefusals(s))
 	})
 }
 
@@ -139,11 +142,14 @@ func (l *Ledger) Expiry(now hlc.Time) hlc.Time {
 
 // Admit reports why e would not be kept although it has not expired at now.
 func (l *Ledger) Admit(e *backends.Event, now hlc.Time) error {
-	if at := e.Origin().Time; at < l.floor() && at >= l.Expiry(now) {
-		return fmt.Errorf("%w: deletes before %s were forgotten, so %q at %s could revive one",
-			ErrBelowHorizon, l.floor().UTC().Format(time.RFC3339), e.Key, at.UTC().Format(time.RFC3339))
+	if err := l.store.Admit(e); err != nil {
+		return err
 	}
-	return l.store.Admit(e)
+	if at, floor := e.Origin().Time, max(l.floor(), hlc.Time(l.fence.Load())); at < floor && at >= l.Expiry(now) {
+		return fmt.Errorf("%w: deletes before %s were forgotten, so %q at %s could revive one",
+			ErrBelowHorizon, floor.UTC().Format(time.RFC3339), e.Key, at.UTC().Format(time.RFC3339))
+	}
+	return nil
 }
 
 // Get returns key's record, which may be a tombstone, or nil.
@@ -154,7 +160,7 @@ func (l *Ledger) Get(key string, detail backends.Detail, scratch *backends.Scrat
 // State returns what SetState stored under name, or nothing.
 func (l *Ledger) State(name string) (state []byte, err error) {
 	err = l.Read(func(s *Snapshot) error {
-		state, err = s.Lookup(nil, append([]byte{stateSpace}, name...))
+		state, err = s.state(name)
 		return err
 	})
 	return state, err

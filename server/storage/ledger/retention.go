@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
+	"github.com/varve-io/varve/internal/binenc"
 	"github.com/varve-io/varve/server/storage/merge"
 )
 
@@ -76,6 +78,27 @@ func (l *Ledger) retain(now hlc.Time) (worked bool, err error) {
 	return false, nil
 }
 
+// Fence makes Admit refuse events from before a time, from now on and after a
+// restart. Merge still takes them, until Collect has come that far.
+func (l *Ledger) Fence(before hlc.Time) error {
+	if before = wholeSecond(before); uint64(before) <= l.fence.Load() {
+		return nil
+	}
+	err := l.SetState(fenceState, binary.BigEndian.AppendUint64(nil, uint64(before)))
+	if err == nil {
+		l.fence.Store(uint64(before))
+	}
+	return err
+}
+
+const fenceState = "fence"
+
+func (l *Ledger) loadFence(s *Snapshot) error {
+	state, err := s.state(fenceState)
+	l.fence.Store(new(binenc.Reader{Rest: state}).Uint64())
+	return err
+}
+
 // Collect forgets the tombstones and wildcard events before upTo, and takes no
 // older event from then on. Every replica must have them. With history they
 // are events like any other, so it stops at the history horizon.
@@ -91,6 +114,13 @@ func (l *Ledger) Collect(upTo hlc.Time) error {
 		return err
 	}
 	horizons.Tombstones = wholeSecond(upTo)
+	return l.write(func() error { return l.moveHorizons(horizons) })
+}
+
+// DropHistory raises the history horizon, whatever retention says.
+func (l *Ledger) DropHistory(before hlc.Time) error {
+	horizons := l.Horizons()
+	horizons.History = max(horizons.History, wholeSecond(before))
 	return l.write(func() error { return l.moveHorizons(horizons) })
 }
 

@@ -52,6 +52,10 @@ func (s *Snapshot) Horizons() (backends.Horizons, error) {
 	return *s.horizons, nil
 }
 
+func (s *Snapshot) state(name string) ([]byte, error) {
+	return s.Lookup(nil, append([]byte{stateSpace}, name...))
+}
+
 // Settings returns the ledger's settings.
 func (s *Snapshot) Settings() *Settings { return s.ledger.Settings() }
 

@@ -18,7 +18,7 @@ import (
 // describes the methods.
 type Source interface {
 	Settings() *ledger.Settings
-	Horizons() (backends.Horizons, error)
+	Reach(t hlc.Time) (hlc.Time, error)
 	Expiry(now hlc.Time) hlc.Time
 	Scan(expr, from string, detail backends.Detail) iter.Seq2[*backends.Event, error]
 	Timeline(record *backends.Event, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error]
@@ -90,8 +90,8 @@ func (x *execution) checkReach() error {
 	if !x.source.Settings().History {
 		return fault.Invalid.Errorf(`_at needs history, and this storage keeps only the latest values (history: "all" keeps it)`)
 	}
-	horizons, err := x.source.Horizons()
-	if reach := max(horizons.History, x.expiry); err == nil && x.At < reach {
+	reach, err := x.source.Reach(max(x.At, x.expiry))
+	if err == nil && x.At < reach {
 		return fault.Invalid.Errorf("_at is %s, and the history reaches back only to %s",
 			x.At.UTC().Format(time.RFC3339Nano), reach.UTC().Format(time.RFC3339Nano))
 	}
