@@ -59,6 +59,7 @@ var surveyCases = []surveyCase{
 // cell is one feature through one interface in one case.
 type cell struct {
 	in, feature, way string
+	spooled          bool
 	seconds, limit   float64
 }
 
@@ -102,7 +103,7 @@ func runSurvey(o options) (string, error) {
 			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
 		}
 	}
-	return worstCells(cells, machine), errors.Join(failures...)
+	return surveyReport(cells, machine), errors.Join(failures...)
 }
 
 // cells lists what c can measure, in order.
@@ -110,7 +111,7 @@ func (c surveyCase) cells() (cells []cell) {
 	for _, f := range features {
 		for i, way := range f.ways {
 			if (f.applies == nil || f.applies(c)) && (c.everyWay || i == 0) {
-				cells = append(cells, cell{in: c.name, feature: f.name, way: way})
+				cells = append(cells, cell{in: c.name, feature: f.name, way: way, spooled: isSpooled(c)})
 			}
 		}
 	}
@@ -136,14 +137,24 @@ func (s *site) survey(machine limits, into *[]cell) {
 	}
 }
 
-// worstCells lists the ten features that are furthest from their limit, each
-// where it is worst.
-func worstCells(cells []cell, machine limits) string {
+// surveyReport keeps the volumes apart whose values lie in another program,
+// since the limits leave that program out.
+func surveyReport(cells []cell, machine limits) string {
+	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(b.gap(), a.gap()) })
+	local := slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return c.spooled })
+	spooled := slices.DeleteFunc(cells, func(c cell) bool { return !c.spooled })
+	return worstCells("memory, Pebble and bbolt", local) + worstCells("files, InfluxDB and S3", spooled) + machine.String() + "\n"
+}
+
+// worstCells takes cells with the worst first. It lists the ten features that
+// are furthest from their limit, each where it is worst.
+func worstCells(volumes string, cells []cell) string {
 	if len(cells) == 0 {
 		return ""
 	}
-	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(b.gap(), a.gap()) })
 	var b strings.Builder
+	fmt.Fprintf(&b, "Of %d cells on %s, half are within %s of their limit, and nine in ten within %s. The worst:\n\n",
+		len(cells), volumes, times(cells[len(cells)/2].gap()), times(cells[len(cells)/10].gap()))
 	b.WriteString("| Feature | Case | Through | Time | Limit | Gap | The feature's median gap |\n|---|---|---|--:|--:|--:|--:|\n")
 	listed := map[string]bool{}
 	for _, c := range cells {
@@ -155,7 +166,5 @@ func worstCells(cells []cell, machine limits) string {
 		fmt.Fprintf(&b, "| %s | %s | %s | %s | %s | **%s** | %s |\n", c.feature, c.in, c.way,
 			inSeconds.format(c.seconds), inSeconds.format(c.limit), times(c.gap()), times(same[len(same)/2].gap()))
 	}
-	fmt.Fprintf(&b, "\nOf %d cells, half are within %s of their limit, and nine in ten within %s. %v\n",
-		len(cells), times(cells[len(cells)/2].gap()), times(cells[len(cells)/10].gap()), machine)
-	return b.String()
+	return b.String() + "\n"
 }
