@@ -49,7 +49,12 @@ func (r *Roster) Advance(now hlc.Time, maxAge time.Duration, limit hlc.Time) {
 	if !standing.Counts() {
 		return
 	}
-	mine, common := r.pulledAll(now), r.least(now, func(e *Entry) hlc.Time { return e.Floor })
+	mine, common := r.pulledAll(now), r.least(now, func(e *Entry) hlc.Time {
+		if e.Group != r.Group {
+			return 0
+		}
+		return e.Floor
+	})
 	r.Self.Floor = max(r.Self.Floor, min(mine, limit))
 	if standing == Member {
 		r.informed = max(r.informed, mine)

@@ -53,7 +53,8 @@ type Entry struct {
 
 	// Group is the group that the replica has finished joining.
 	Group Group
-	// Floor is the replica's claim to hold all that any other held at that time.
+	// Floor is the replica's claim to hold all that any other of Group held at
+	// that time.
 	Floor hlc.Time
 
 	// The remaining fields are the view of the roster's owner, and never merge.
@@ -179,7 +180,12 @@ func (r *Roster) merge(e Entry, now hlc.Time) *Entry {
 func (r *Roster) update(known *Entry, e Entry) {
 	group, forgotten := Older(known.Group, e.Group), known.Forgotten || e.Forgotten
 	r.changed = r.changed || group != known.Group || forgotten != known.Forgotten
-	known.Group, known.Forgotten, known.Floor = group, forgotten, max(known.Floor, e.Floor)
+	if group != known.Group {
+		known.Floor = 0
+	}
+	if known.Group, known.Forgotten = group, forgotten; group == e.Group {
+		known.Floor = max(known.Floor, e.Floor)
+	}
 }
 
 // Hear merges the roster that another replica showed when its clock said sent.

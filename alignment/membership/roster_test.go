@@ -114,3 +114,18 @@ func TestRestartsWithNewIDsCrowdNobodyOut(t *testing.T) {
 		t.Errorf("the roster has %d entries, and lacks a durable replica", len(r.Others))
 	}
 }
+
+func TestWhatAReplicaClaimedAloneLetsNoGroupCollect(t *testing.T) {
+	r, group := newcomer(t, nil, 0), groupOf(1)
+	r.Advance(now, 0, hlc.MaxTime)
+	for range 2 {
+		group.Hear(r, now, now, holding(false))
+		group.Pulled(r, now, now)
+		if group.Advance(now, time.Second, hlc.MaxTime); group.Collected != 0 {
+			t.Fatalf("collects beside a replica that is %s", r.Standing(&r.Self))
+		}
+		r.Hear(group, now, now, holding(false))
+		r.Pulled(group, now-999*hlc.Second, now)
+		r.Promote()
+	}
+}

@@ -72,7 +72,7 @@ func (r *Roster) Pulled(theirs *Roster, at, now hlc.Time) {
 
 func (r *Roster) found(now hlc.Time) {
 	r.Group = Group{Time: now, ID: r.Self.Replica}
-	r.Self.Group, r.cleared, r.changed = r.Group, r.Collected, true
+	r.Self.Group, r.Self.Floor, r.cleared, r.changed = r.Group, 0, r.Collected, true
 }
 
 // Joined returns how many members this replica has pulled from, and how many
@@ -109,7 +109,7 @@ func (r *Roster) Promote() {
 	}
 	// With no member left, there is nothing better than doubtful data.
 	if have, need := r.Joined(); need == 0 || have >= need && !r.Doubtful() {
-		r.Self.Group, r.cleared, r.changed = r.Group, max(r.cleared, r.Collected), true
+		r.Self.Group, r.Self.Floor, r.cleared, r.changed = r.Group, 0, max(r.cleared, r.Collected), true
 	}
 }
 
