@@ -33,7 +33,7 @@ func (s *store) Damaged() context.Context {
 
 // Scrub implements backends.Scrubber.
 func (s *store) Scrub(ctx context.Context) ([]error, error) {
-	damage, err := Salvage(ctx, s, func(*backends.Event) error { return nil })
+	damage, err := salvage(ctx, s, func(*backends.Event) error { return nil }, false)
 	if cause := context.Cause(s.Damaged()); len(damage) == 0 && cause != nil {
 		damage = append(damage, cause) // in what newer data hides, or a cache stands in for
 	}
@@ -44,13 +44,17 @@ func (s *store) Scrub(ctx context.Context) ([]error, error) {
 // New that can still be read, in no useful order. It returns an ErrCorrupt for
 // each stretch that cannot.
 func Salvage(ctx context.Context, from backends.Store, visit func(*backends.Event) error) (damage []error, err error) {
+	return salvage(ctx, from, visit, true)
+}
+
+func salvage(ctx context.Context, from backends.Store, visit func(*backends.Event) error, searches bool) (damage []error, err error) {
 	view, err := from.View()
 	if err != nil {
 		return nil, err
 	}
 	r := view.(*reader)
 	for _, space := range spaces {
-		s := salvager{ctx: ctx, visit: visit}
+		s := salvager{ctx: ctx, visit: visit, searches: searches}
 		if s.walker, err = r.walk(space, nil, nil); err != nil {
 			break
 		}
@@ -65,9 +69,10 @@ func Salvage(ctx context.Context, from backends.Store, visit func(*backends.Even
 
 type salvager struct {
 	*walker
-	ctx    context.Context
-	visit  func(*backends.Event) error
-	damage []error
+	ctx      context.Context
+	visit    func(*backends.Event) error
+	damage   []error
+	searches bool // for what can be read between two damaged places
 }
 
 // read takes the keys from "from" up to but without "to". No move gets past a
@@ -119,7 +124,7 @@ func (s *salvager) search(from, to []byte) ([]byte, error) {
 	}
 	low, high := number(from), number(to)
 	step := (high - low) / evenProbes
-	for probe := 1; probe < maxProbes && high-low > 1; probe++ {
+	for probe := 1; s.searches && probe < maxProbes && high-low > 1; probe++ {
 		at := low + (high-low)/2
 		if probe < evenProbes {
 			at = min(at, low+step)

@@ -137,9 +137,10 @@ func TestDamageWithoutAReplicaIsNamedAndTheRestIsKept(t *testing.T) {
 }
 
 // damagedPair is two replicas with history. The first is stopped, and damaged
-// in the part of its volume that place names.
-func damagedPair(t *testing.T, volume, place string) (a, b *testkit.Server, link *rig.Relay, written map[string]string) {
-	storage := testkit.Storage("s", "k/**", testkit.Config{"complete": true, "history": "all", "replication": testkit.Config{}})
+// in the part of its volume that place names. Settings, if any, must make the
+// group collect tombstones, which it then has done past all that was written.
+func damagedPair(t *testing.T, volume, place string, settings ...testkit.Config) (a, b *testkit.Server, link *rig.Relay, written map[string]string) {
+	storage := testkit.Storage("s", "k/**", testkit.Config{"complete": true, "history": "all", "replication": testkit.Config{}}, rig.Merge(settings...))
 	site := testkit.NewSite(t, volume)
 	b = testkit.StartVarve(t, storage, testkit.Config{storagePath + "volume": "pebble"})
 	link = testkit.StartRelay(t, b.Address)
@@ -156,6 +157,12 @@ func damagedPair(t *testing.T, volume, place string) (a, b *testkit.Server, link
 			}
 			return nil
 		})
+	}
+	if len(settings) > 0 {
+		filled := time.Now().Add(time.Second)
+		for _, s := range []*testkit.Server{a, b} {
+			testkit.EventuallyEqual(t, true, func() bool { return storageStatus(t, s).Replication.Collected.After(filled) })
+		}
 	}
 	spoil(t, a, dir, written["k/50"])
 	return a, b, link, written
@@ -199,6 +206,17 @@ func TestVerifyRestoresDamageFromAReplica(t *testing.T) {
 			expectWhole(t, a, link, written)
 		})
 	}
+}
+
+func TestValuesFromBeforeTheTombstoneHorizonAreRestored(t *testing.T) {
+	t.Parallel()
+	a, _, link, written := damagedPair(t, "bbolt", "store", testkit.Config{
+		"history": "latest", "tombstones/max_age": "1s", "replication": testkit.Config{"interval": 0.2, "propagation_delay": 20},
+	})
+	a.Start()
+	testkit.Eventually(t, func() error { return unreadable(t, a, map[string]string{"k/50": written["k/50"]})["k/50"] })
+	testkit.EventuallyEqual(t, 0, func() int { return a.CLI("verify").Code })
+	expectWhole(t, a, link, written)
 }
 
 func TestPullsPassOverADamagedFile(t *testing.T) {
