@@ -85,7 +85,7 @@ func exportArchive(t *trial, server *rig.Server, samples int) {
 	f := t.timed(func() int {
 		client := t.start(cmd)
 		for ; client.Running(); time.Sleep(20 * time.Millisecond) {
-			peak, _ := readMemory(client, "VmHWM:") // fails once it has ended
+			peak, _ := client.Memory("VmHWM:") // fails once it has ended
 			clientPeak = max(clientPeak, peak)
 		}
 		if client.Wait() != nil || output.lines != samples {

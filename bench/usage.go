@@ -2,9 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,7 +15,7 @@ import (
 func (t *trial) cpu(processes ...*rig.Process) (seconds float64) {
 	const ticksPerSecond = 100 // USER_HZ, on every architecture that Go supports
 	for _, p := range processes {
-		stat, err := readProc(p, "stat")
+		stat, err := p.Proc("stat")
 		t.check(err)
 		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 		seconds += (t.number(fields[11]) + t.number(fields[12])) / ticksPerSecond // utime, stime
@@ -37,27 +35,9 @@ func (t *trial) resident(processes ...*rig.Process) (bytes float64) {
 func (t *trial) peakResident(p *rig.Process) float64 { return t.memory(p, "VmHWM:") }
 
 func (t *trial) memory(p *rig.Process, field string) float64 {
-	bytes, err := readMemory(p, field)
+	bytes, err := p.Memory(field)
 	t.check(err)
 	return bytes
-}
-
-func readMemory(p *rig.Process, field string) (bytes float64, err error) {
-	status, err := readProc(p, "status")
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(status, field)
-	_, err = fmt.Sscan(rest, &bytes)
-	return bytes * 1024, err
-}
-
-func readProc(p *rig.Process, file string) (string, error) {
-	if !p.Running() {
-		return "", errors.Join(fmt.Errorf("a process has ended:\n%s", &p.Log), p.Wait())
-	}
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
-	return string(text), err
 }
 
 func (t *trial) number(text string) float64 {

@@ -60,8 +60,7 @@ var Varve = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	info, _ := debug.ReadBuildInfo()
-	race := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	race := Race()
 
 	// A lasting path spares the link step when nothing has changed.
 	dir := filepath.Join(tools, "build", fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, root, race))))
@@ -83,3 +82,9 @@ var Varve = sync.OnceValues(func() (string, error) {
 	}
 	return path, nil
 })
+
+// Race reports whether the calling program has the race detector.
+func Race() bool {
+	info, _ := debug.ReadBuildInfo()
+	return info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
