@@ -166,7 +166,7 @@ func (g *get) Respond(m wire.Response, from *Origin) bool {
 	case g.accept(&m, from) && g.thinner.admits(&g.reply):
 		reply := &g.reply
 		if g.owned {
-			reply = reply.Clone()
+			reply = reply.own()
 		}
 		g.stopped = !g.each(reply, nil)
 	}

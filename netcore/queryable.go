@@ -139,11 +139,13 @@ func (q *Query) respond(m *wire.Response) error {
 }
 
 // Keep returns a copy that stays open, after the handler has returned, until
-// its Finish.
+// its Finish. Its payload must not be changed: a large one is shared.
 func (q *Query) Keep() *Query {
 	c := *q
 	c.Key, c.Parameters, c.Encoding.Schema = strings.Clone(q.Key), strings.Clone(q.Parameters), strings.Clone(q.Encoding.Schema)
-	c.Payload, c.Attachment = bytes.Clone(q.Payload), bytes.Clone(q.Attachment)
+	if c.Attachment = bytes.Clone(q.Attachment); !q.From.Lasting(q.Payload) {
+		c.Payload = bytes.Clone(q.Payload)
+	}
 	if q.kept != nil {
 		c.kept = q.kept.Keep()
 	} else {

@@ -22,6 +22,18 @@ func (r *Reply) Clone() *Reply {
 	return &c
 }
 
+// own is Clone for the one asker of a reply, which may have a large payload as it is.
+func (r *Reply) own() *Reply {
+	if !r.From.Lasting(r.Payload) {
+		return r.Clone()
+	}
+	c := *r
+	c.Payload = nil
+	c.detach()
+	c.Payload = slices.Clip(r.Payload)
+	return &c
+}
+
 // ReplyError is an error reply: a queryable's own, or a node's report that
 // part of the answer is missing.
 type ReplyError struct {
@@ -62,7 +74,7 @@ func (c *consolidator) admits(r *Reply) bool {
 	if c.mode == ConsolidateMonotonic {
 		kept = &Reply{Sample: Sample{Key: r.Key, Timestamp: r.Timestamp}}
 	}
-	if kept = kept.Clone(); !seen {
+	if kept = kept.own(); !seen {
 		i, c.held = len(c.held), append(c.held, nil)
 	}
 	if c.held[i] = kept; c.newest != nil {

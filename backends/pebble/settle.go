@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	settleBytes = 4 << 20
-	settleDelay = time.Second
+	settleBytes    = 4 << 20
+	settleDelay    = time.Second
+	spareMemTables = 6
 )
 
 // settler flushes a large memtable once writes pause. A seek in one costs more
@@ -45,14 +46,29 @@ func (s *settler) flush() {
 	if !large {
 		return
 	}
-	// Pebble pools several copies of a large value, which an idle process would
-	// keep for minutes. It takes two collections to empty a pool.
-	select {
-	case <-flushed:
-		runtime.GC()
-		debug.FreeOSMemory()
-	case <-s.stop:
+	// Pebble's list of memtables keeps a flushed batch reachable until the list
+	// has moved on by its spare capacity, which empty flushes bring about.
+	for range spareMemTables {
+		select {
+		case <-flushed:
+		case <-s.stop:
+			return
+		}
+		flushed = s.rotate()
 	}
+	// It also pools several copies of a large value, which an idle process would
+	// keep for minutes. It takes two collections to empty a pool.
+	runtime.GC()
+	debug.FreeOSMemory()
+}
+
+func (s *settler) rotate() (flushed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		flushed, _ = s.db.AsyncFlush() // a failure goes to the event listener
+	}
+	return flushed
 }
 
 func (s *settler) startFlush() (flushed <-chan struct{}, large bool) {

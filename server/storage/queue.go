@@ -42,7 +42,7 @@ func signal(c chan<- struct{}) {
 }
 
 // addSample queues a plain publication.
-func (q *queue) addSample(e *backends.Event, face uint64) error {
+func (q *queue) addSample(e *backends.Event, face uint64, lasting bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b, err := q.withRoom()
@@ -54,7 +54,7 @@ func (q *queue) addSample(e *backends.Event, face uint64) error {
 		q.faces[face] = b.number
 		q.unseen.Store(int32(len(q.faces)))
 	}
-	b.add(e, false)
+	b.add(e, lasting)
 	if b.full() {
 		signal(q.urgent)
 	}

@@ -31,8 +31,14 @@ func (s *Storage) receive(sample *netcore.Sample) {
 		now = s.clock.Physical()
 	}
 	err := s.ledger.Admit(&e, now)
+	lasting := sample.From.Lasting(e.Payload)
+	if lasting {
+		e.Payload = nil
+		e = e.Clone()
+		e.Payload = sample.Payload
+	}
 	if err == nil {
-		err = s.queue.addSample(&e, sample.From.Face)
+		err = s.queue.addSample(&e, sample.From.Face, lasting)
 	}
 	if err != nil {
 		s.drop(1, err)
