@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -74,7 +75,17 @@ func (a *app) pubCommand() *cobra.Command {
 
 func publishLines(c *connection, sample *netcore.Sample, input io.Reader) error {
 	lines := bufio.NewScanner(input)
-	lines.Buffer(make([]byte, 64<<10), maxLine)
+	lines.Buffer(make([]byte, 64<<10), maxLine+len("\n"))
+	// ScanLines alone would search a long line from its start after each read.
+	searched := 0
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	for n := 1; lines.Scan(); n++ {
 		sample.Payload = lines.Bytes()
 		if err := c.Publish(sample); err != nil {

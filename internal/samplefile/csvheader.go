@@ -3,7 +3,6 @@ package samplefile
 import (
 	"bytes"
 	"encoding/csv"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -49,8 +48,8 @@ func findHeader(head []byte) (*header, error) {
 			}
 		}
 	}
-	return nil, errors.New(`no header was found: want a row that names the columns "key", "value" and optionally "timestamp", ` +
-		"or JSON Lines from varve export")
+	return nil, fmt.Errorf(`no header was found: want a row, within the first %d KiB, that names the columns "key", "value" and optionally "timestamp", `+
+		"or JSON Lines from varve export", headBytes>>10)
 }
 
 func (h *header) reader(r io.Reader) *csv.Reader {

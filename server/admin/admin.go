@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/internal/samplejson"
@@ -14,6 +15,9 @@ import (
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/server/config"
 )
+
+// maxAnswering bounds the queries being answered, each of which may copy a routing table.
+const maxAnswering = 64
 
 // Options are what the admin space needs from its server.
 type Options struct {
@@ -31,12 +35,13 @@ type Options struct {
 // Space is one node's admin space. It ends with the node.
 type Space struct {
 	Options
-	root string
+	root      string
+	answering chan struct{}
 }
 
 // Declare puts the admin space on the network, as far as its settings allow.
 func Declare(opts Options) (*Space, error) {
-	s := &Space{Options: opts, root: "@/" + opts.Node.ID().String() + "/" + opts.Node.Mode().String()}
+	s := &Space{Options: opts, root: "@/" + opts.Node.ID().String() + "/" + opts.Node.Mode().String(), answering: make(chan struct{}, maxAnswering)}
 	session, settings := s.Node.RootSession(), s.Config().Admin
 	err := s.declareConnectivity(session)
 	if settings.Enabled {
@@ -90,9 +95,16 @@ func (s *Space) answer(q *netcore.Query) {
 	if !s.Config().Admin.Read {
 		return
 	}
+	select {
+	case s.answering <- struct{}{}:
+	case <-time.After(2 * time.Second):
+		_ = q.ReplyError(fault.Text(fault.Unavailable.Errorf("%d queries of the admin space are running already", maxAnswering)), samplejson.Text)
+		return
+	}
 	// Replies may be many, so the asker's link does not wait for them.
 	r := replier{q.Keep(), s.root}
 	go func() {
+		defer func() { <-s.answering }()
 		defer r.q.Finish()
 		s.answerNode(r)
 		s.answerRouting(r)

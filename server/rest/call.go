@@ -21,8 +21,12 @@ import (
 const (
 	// clientStall is how long a client may send or read nothing mid-request.
 	clientStall = 30 * time.Second
-	// bodyStep is the most that a body's claimed length reserves ahead.
+	// bodyStep is the most that a body's claimed length reserves at first.
 	bodyStep = 64 << 10
+	// bodyTrust is how many times what has come of a body may be reserved for the rest.
+	bodyTrust = 16
+	// maxBodies is how many bodies of the largest size a node holds at once.
+	maxBodies = 4
 )
 
 // call is one request on a key.
@@ -33,6 +37,8 @@ type call struct {
 	*caller
 	// unconsolidated says that replies are sent on as they come, so their link waits.
 	unconsolidated bool
+	// reserved is its body's share of Handler.bodyBytes.
+	reserved int64
 }
 
 // target returns the request's key expression and its Zenoh parameters.
@@ -101,7 +107,17 @@ func (c *call) body() ([]byte, error) {
 	control := http.NewResponseController(c.w)
 	body := make([]byte, 0, min(max(claimed, 0), bodyStep)+1)
 	for max(claimed, int64(len(body))) <= c.MaxBody {
-		body = slices.Grow(body, 1)
+		if have := int64(len(body)); have == int64(cap(body)) {
+			// A claim is believed in step with what has come, and then needs no spare room.
+			size := min(2*have, c.MaxBody) + bodyStep
+			if claimed > have {
+				size = min(claimed+1, bodyTrust*have)
+			}
+			if err := c.reserve(size); err != nil {
+				return nil, err
+			}
+			body = append(make([]byte, 0, size), body...)
+		}
 		_ = control.SetReadDeadline(time.Now().Add(clientStall)) // not every writer has deadlines
 		n, err := c.r.Body.Read(body[len(body):cap(body)])
 		body = body[:len(body)+n]
@@ -132,6 +148,16 @@ func (c *call) send(b []byte, stall time.Duration) error {
 			}
 			return err
 		}
+	}
+	return nil
+}
+
+// reserve sets the memory that a large body takes. It refuses rather than
+// waits, since bodies that are half read could wait for each other.
+func (c *call) reserve(size int64) error {
+	total := c.bodyBytes.Add(size - c.reserved)
+	if c.reserved = size; total/maxBodies > c.MaxBody+bodyStep {
+		return fault.Unavailable.Errorf("the bodies being received take %d times plugins.rest.max_body_size already", maxBodies)
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ type Handler struct {
 	callers map[callerKey]*caller
 
 	requests, errors, stalled atomic.Uint64
-	streams                   atomic.Int64
+	streams, bodyBytes        atomic.Int64
 }
 
 // NewHandler returns the API of opts.Node.
@@ -118,6 +118,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	call := call{Handler: h, w: w, r: r, caller: h.callerFor(user, r)}
+	defer func() { h.bodyBytes.Add(-call.reserved) }()
 	switch r.Method {
 	case http.MethodGet, http.MethodHead, http.MethodPost:
 		return call.read()

@@ -21,8 +21,9 @@ var (
 )
 
 type json5Parser struct {
-	rest string
-	at   Position
+	rest  string
+	at    Position
+	nodes int
 }
 
 // ParseJSON5 reads the text of a JSON5 or JSON file.
@@ -36,6 +37,9 @@ func ParseInline(text, source string) (*Node, error) {
 }
 
 func (p *json5Parser) document() (*Node, error) {
+	if len(p.rest) > maxFileBytes {
+		return nil, fmt.Errorf("%v is larger than %d MiB", p.at, maxFileBytes>>20)
+	}
 	n, err := p.value(0)
 	if p.take(blanks); err == nil && p.rest != "" {
 		return nil, p.want("nothing after the last closing bracket")
@@ -78,6 +82,9 @@ func (p *json5Parser) value(depth int) (*Node, error) {
 	n := &Node{At: p.at}
 	if depth > maxDepth {
 		return nil, fmt.Errorf("%v: nested more than %d levels deep", p.at, maxDepth)
+	}
+	if p.nodes++; p.nodes > maxNodes {
+		return nil, fmt.Errorf("%v: more than %d values", p.at, maxNodes)
 	}
 	if p.accept("{") {
 		n.Kind, n.Members = Object, map[string]*Node{}

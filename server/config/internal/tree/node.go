@@ -11,8 +11,12 @@ import (
 	"slices"
 )
 
-// maxDepth bounds the nesting of a document.
-const maxDepth = 64
+const (
+	// maxDepth bounds the nesting of a document.
+	maxDepth = 64
+	// maxNodes bounds its values, with YAML's aliases expanded.
+	maxNodes = 1 << 18
+)
 
 // Kind is the JSON type of a Node.
 type Kind uint8

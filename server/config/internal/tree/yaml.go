@@ -9,9 +9,6 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxNodes bounds what aliases may expand a YAML document to.
-const maxNodes = 1 << 20
-
 type yamlReader struct {
 	source string
 	nodes  int
