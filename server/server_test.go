@@ -50,6 +50,7 @@ func TestStopIsNotHeldUpByReadersAndLeavesNoGoroutine(t *testing.T) {
 	for i := range 3 {
 		must.Get(writer.Put(t.Context(), fmt.Sprint("a/", i), make([]byte, 12<<20), 1))
 	}
+	must.Get(request(t, s, "/@/local/router/**").Read(make([]byte, 1)))
 	scan := request(t, s, "/a/**")
 	response := must.Get(http.ReadResponse(bufio.NewReader(scan), nil))
 	must.Get(request(t, s, "/a/0").Read(make([]byte, 1)))

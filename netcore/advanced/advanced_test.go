@@ -239,3 +239,23 @@ func TestWhatASubscriberHoldsIsBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatARecovererFollowsIsBounded(t *testing.T) {
+	play(t, func(s *scene) {
+		r := must.Get(NewRecoverer(s.target, "k/*", s))
+		must.Pass(t, r.Close()) // so that it asks nobody
+		observe := func(entity, number int) {
+			r.Observe("k/1", netcore.Source{ID: hlc.ID{1}, Entity: uint32(entity), Sequence: uint32(number)}, hlc.Timestamp{})
+		}
+		for gaps := range maxGaps + 2 {
+			if observe(0, 2*gaps); len(r.tracks[origin{hlc.ID{1}, 0, true}].gaps) != min(gaps, maxGaps) {
+				t.Fatalf("wrong after %d gaps", gaps)
+			}
+		}
+		for i := range maxTracks + 1 {
+			if observe(i, 0); len(r.tracks) != min(i+1, maxTracks) {
+				t.Fatalf("%d of %d publishers are followed", len(r.tracks), i+1)
+			}
+		}
+	})
+}

@@ -113,3 +113,32 @@ func TestALinkOnAWildcardSocketHasOneInterface(t *testing.T) {
 		t.Errorf("got %q, want %q", info.Interfaces, want)
 	}
 }
+
+func TestAnInboxLosesWhatIsPastItsLimits(t *testing.T) {
+	for size, want := range map[int]int{1: inboxBatches, 32 << 10: inboxBytes >> 15} {
+		in := newInbox()
+		for range want + 1 {
+			in.put(make([]byte, size))
+		}
+		if len(in.batches) != want {
+			t.Errorf("it holds %d batches of %d bytes", len(in.batches), size)
+		}
+	}
+}
+
+func TestAWebSocketsOpeningRequestIsBounded(t *testing.T) {
+	listener := must.Get(new(Config).Listen(t.Context(), must.Get(ParseEndpoint("ws/127.0.0.1:0"))))
+	defer listener.Close()
+	const head = "GET / HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n" +
+		"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nNote: "
+	for length, taken := range map[int]bool{maxUpgradeRequest: true, maxUpgradeRequest + 1: false} {
+		conn := must.Get(net.Dial("tcp", strings.TrimPrefix(listener.Locators()[0], "ws/")))
+		defer conn.Close()
+		must.Get(conn.Write([]byte(head + strings.Repeat("x", length-len(head)-4) + "\r\n\r\n")))
+		l := must.Get(listener.Accept())
+		defer l.Close()
+		if err := l.(Handshaker).Handshake(t.Context()); (err == nil) != taken {
+			t.Errorf("%d bytes: %v", length, err)
+		}
+	}
+}

@@ -2,11 +2,14 @@ package transport
 
 import (
 	"errors"
+	"net/netip"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore/wire"
 )
@@ -72,4 +75,36 @@ func TestAnUnfinishedMessageGivesWay(t *testing.T) {
 			t.Errorf("%d bytes are still reserved", used)
 		}
 	})
+}
+
+func TestOneLinkReassemblesTwiceTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		router := n.node("router", wire.Router, func(c *Config) { c.MaxMessageSize = 1000 })
+		sender, start := n.raw("router", patchLevel), wire.Append(nil, numbered(0, 900, 0))
+		for p, size := range []int{800, 800, 400, 1} {
+			header := wire.Fragment{Frame: wire.Frame{Priority: wire.Priority(p)}, More: true, First: true}
+			sender.batch(header.Append(nil), start[:size])
+			if _, _, ends := router.seen(); len(ends) != p/3 {
+				t.Errorf("after piece %d: %v", p, ends)
+			}
+		}
+	})
+}
+
+func TestAGroupTakesOnlySoManyMembersAndKeys(t *testing.T) {
+	m := newNetwork(t).node("", wire.Peer).Manager
+	g := &group{conn: &conn{manager: m}, members: map[netip.AddrPort]*member{}}
+	address := func(i int) netip.AddrPort { return netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i)) }
+	for i := range 1001 {
+		if err := g.admit(&wire.Join{Version: wire.Version, ID: hlc.NewID(), Mode: wire.Peer}, address(i)); (err == nil) != (i < 1000) {
+			t.Fatalf("member %d: %v", i, err)
+		}
+	}
+	for i := range 1025 {
+		d := wire.Declare{Kind: wire.DeclareKeyExpr, ID: uint32(i + 1), Key: wire.Key{Suffix: strings.Repeat("k", 1024)}}
+		if err := g.members[address(0)].Receive(&d, nil); (err == nil) != (i < 1024) {
+			t.Fatalf("key %d: %v", i, err)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/hex"
+	"math/big"
 	"testing"
 	"testing/synctest"
 
@@ -61,5 +62,14 @@ func TestWhoMayConnect(t *testing.T) {
 				t.Errorf("%s: %v, with %d sessions", name, err, len(opened))
 			}
 		})
+	}
+}
+
+func TestTheSizeOfAnotherNodesKeyIsBounded(t *testing.T) {
+	for bits, taken := range map[uint]bool{minKeyBits - 1: false, minKeyBits: true, maxKeyBits: true, maxKeyBits + 1: false} {
+		key := &rsa.PublicKey{N: new(big.Int).Lsh(big.NewInt(1), bits-1), E: 65537}
+		if _, _, err := decodeKey(appendKey(nil, key)); (err == nil) != taken {
+			t.Errorf("%d bits: %v", bits, err)
+		}
 	}
 }

@@ -1,0 +1,33 @@
+package influxdb
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestFieldsForGraphsAreBounded(t *testing.T) {
+	letters := func(n int) string { return strings.Repeat("x", n) }
+	for limit, payloads := range map[int][]func(n int) string{
+		maxGraphFields:  {func(n int) string { return "{" + strings.Repeat(`"a":null,`, n-1) + `"b":1}` }},
+		maxGraphPayload: {func(n int) string { return fmt.Sprintf(`{"b":1,"c":%q}`, letters(n-len(`{"b":1,"c":""}`))) }},
+		maxGraphName: {
+			func(n int) string { return fmt.Sprintf(`{%q:1}`, letters(n)) },
+			func(n int) string { return fmt.Sprintf(`{"b":%q}`, letters(n)) },
+		},
+	} {
+		for _, payload := range payloads {
+			if at, past := appendGraphFields(nil, []byte(payload(limit))), appendGraphFields(nil, []byte(payload(limit+1))); at == nil || past != nil {
+				t.Errorf("%q at %d, and %q past it", at, limit, past)
+			}
+		}
+	}
+}
+
+func TestALongKeyGetsAHashedMeasurement(t *testing.T) {
+	for length, hashed := range map[int]bool{maxPlainName: false, maxPlainName + 1: true} {
+		if name := new(database).measurementOf(strings.Repeat("k", length)); strings.HasPrefix(name, hashedPrefix) != hashed {
+			t.Errorf("%d bytes: %.40s", length, name)
+		}
+	}
+}
