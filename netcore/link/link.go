@@ -54,6 +54,8 @@ type Info struct {
 	Expires  time.Time
 	Reliable bool
 	Streamed bool
+	// Abrupt says that Close loses what was written and not yet read.
+	Abrupt bool
 	// MTU is the size of the largest batch.
 	MTU int
 }

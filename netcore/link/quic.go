@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/quic-go/quic-go"
@@ -43,12 +44,15 @@ type quicLink struct {
 	info   Info
 	// socket is set if the link has one of its own.
 	socket *quicSocket
+	// lastSent is when, after opened, flow control last let a part of the stream go.
+	opened   time.Time
+	lastSent atomic.Int64
 }
 
 func newQUICLink(conn *quic.Conn, e Endpoint, settings *TLS) *quicLink {
-	l := &quicLink{conn: conn, info: ipInfo("quic", conn.LocalAddr(), conn.RemoteAddr())}
+	l := &quicLink{conn: conn, opened: time.Now(), info: ipInfo("quic", conn.LocalAddr(), conn.RemoteAddr())}
 	if l.info.MTU = quicDatagramMTU; !wantsDatagrams(e) {
-		l.info.Reliable, l.info.Streamed, l.info.MTU = true, true, maxBatch
+		l.info.Reliable, l.info.Streamed, l.info.Abrupt, l.info.MTU = true, true, true, maxBatch
 	}
 	settings.identify(&l.info, conn.ConnectionState().TLS)
 	return l
@@ -79,13 +83,24 @@ func (l *quicLink) Read(b []byte) (n int, err error) {
 
 func (l *quicLink) Write(b []byte) (int, error) {
 	if l.stream != nil {
-		return l.stream.Write(b)
+		return l.stream.WriteWithLimit(b, l.noteSent)
 	}
 	return len(b), l.conn.SendDatagram(b)
 }
 
-// Close discards what QUIC has yet to send. That is why an orderly end waits
-// for the other side to close first.
+func (l *quicLink) noteSent(allowed int) int {
+	if allowed > 0 {
+		l.lastSent.Store(int64(time.Since(l.opened)))
+	}
+	return allowed
+}
+
+func (l *quicLink) Idle() (time.Duration, bool) {
+	return time.Since(l.opened) - time.Duration(l.lastSent.Load()), l.info.Streamed
+}
+
+// Close discards what QUIC has yet to send, and what the other side has yet to
+// read. That is why an orderly end waits for the other side to close first.
 func (l *quicLink) Close() error {
 	if !l.info.Streamed {
 		select {
@@ -127,7 +142,7 @@ func dialQUIC(ctx context.Context, e Endpoint, c *Config) (Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket := &quicSocket{quic.Transport{Conn: packets}}
+	socket := &quicSocket{quic.Transport{Conn: quicPackets(packets, e)}}
 	conn, err := socket.Dial(ctx, remote, config, quicConfig(e))
 	if err != nil {
 		_ = socket.close()
@@ -165,7 +180,7 @@ func listenQUIC(ctx context.Context, e Endpoint, c *Config) (Listener, error) {
 		return nil, err
 	}
 	// A round trip for each new link keeps forged addresses from costing memory.
-	socket := &quicSocket{quic.Transport{Conn: packets, VerifySourceAddress: func(net.Addr) bool { return true }}}
+	socket := &quicSocket{quic.Transport{Conn: quicPackets(packets, e), VerifySourceAddress: func(net.Addr) bool { return true }}}
 	listener, err := socket.Listen(config, quicConfig(e))
 	if err != nil {
 		_ = socket.close()

@@ -155,7 +155,7 @@ func (c *conn) watchDrain() {
 		if c.manager.identity.Mode == wire.Client { // a server's stop does not wait for a slow reader
 			quiet = min(quiet, now-q.lastNote)
 		}
-		left, unsent := c.stallLimit-quiet, q.state != queueClosed
+		left, unsent := c.stallLimit-quiet, q.state != queueClosed || c.info.Abrupt
 		q.mu.Unlock()
 		if left <= 0 {
 			if unsent {
