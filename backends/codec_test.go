@@ -1,6 +1,8 @@
 package backends
 
 import (
+	"bytes"
+	"errors"
 	"reflect"
 	"testing"
 
@@ -26,4 +28,12 @@ func FuzzEventDecode(f *testing.F) {
 			t.Fatalf("%v came back as %v, %v", first, second, err)
 		}
 	})
+}
+
+func TestASourceWithoutAnIDIsCorrupt(t *testing.T) {
+	e := Event{Timestamp: hlc.Timestamp{Time: 1, ID: hlc.ID{1}}, Value: Value{Source: Source{hlc.ID{0xee}, 5, 6}}}
+	damaged := bytes.Replace(e.Append(nil, hlc.Timestamp{}), []byte{0xee}, []byte{0}, 1)
+	if _, err := e.Decode(damaged, hlc.Timestamp{}); !errors.Is(err, ErrCorrupt) {
+		t.Errorf("got %+v, %v", e, err)
+	}
 }

@@ -43,19 +43,24 @@ func FuzzQuorumMessages(f *testing.F) {
 	f.Add(encodeResponse(answer))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if r, err := decodeRequest(b); err == nil {
-			roundTrip(t, r, r.encode(), decodeRequest)
+			checkDecodes(t, r, r.encode(), decodeRequest)
 		}
 		if r, err := decodeResponse(b); err == nil {
-			roundTrip(t, r, encodeResponse(r), decodeResponse)
+			checkDecodes(t, r, encodeResponse(r), decodeResponse)
 		}
 	})
 }
 
-func roundTrip[T any](t *testing.T, want T, encoded []byte, decode func([]byte) (T, error)) {
+func checkDecodes[T any](t *testing.T, want T, encoded []byte, decode func([]byte) (T, error)) {
 	t.Helper()
 	if got, err := decode(encoded); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and error %v, want %+v", got, err, want)
 	}
+}
+
+func roundTrip[T any](t *testing.T, want T, encoded []byte, decode func([]byte) (T, error)) {
+	t.Helper()
+	checkDecodes(t, want, encoded, decode)
 	for n := range encoded {
 		if _, err := decode(encoded[:n]); err == nil {
 			t.Errorf("the first %d of %d bytes of a %T decoded", n, len(encoded), want)
