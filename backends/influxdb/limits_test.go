@@ -4,12 +4,19 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/spool"
 )
 
 func TestFieldsForGraphsAreBounded(t *testing.T) {
 	letters := func(n int) string { return strings.Repeat("x", n) }
+	fields := func(payload string) []byte {
+		g := graph{catalog: new(spool.Catalog)}
+		return g.append(nil, &point{Event: &backends.Event{Value: backends.Value{Payload: []byte(payload)}}})
+	}
 	for limit, payloads := range map[int][]func(n int) string{
-		maxGraphFields:  {func(n int) string { return "{" + strings.Repeat(`"a":null,`, n-1) + `"b":1}` }},
+		maxGraphMembers:  {func(n int) string { return "{" + strings.Repeat(`"a":null,`, n-1) + `"b":1}` }},
 		maxGraphPayload: {func(n int) string { return fmt.Sprintf(`{"b":1,"c":%q}`, letters(n-len(`{"b":1,"c":""}`))) }},
 		maxGraphName: {
 			func(n int) string { return fmt.Sprintf(`{%q:1}`, letters(n)) },
@@ -17,7 +24,7 @@ func TestFieldsForGraphsAreBounded(t *testing.T) {
 		},
 	} {
 		for _, payload := range payloads {
-			if at, past := appendGraphFields(nil, []byte(payload(limit))), appendGraphFields(nil, []byte(payload(limit+1))); at == nil || past != nil {
+			if at, past := fields(payload(limit)), fields(payload(limit+1)); at == nil || past != nil {
 				t.Errorf("%q at %d, and %q past it", at, limit, past)
 			}
 		}
