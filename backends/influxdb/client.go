@@ -62,6 +62,9 @@ func (c *client) failure(status int, message string) error {
 		return fmt.Errorf("%w: %.300s", backends.ErrUnavailable, message)
 	case status >= 500 || status == http.StatusTooManyRequests:
 		return fmt.Errorf("%w: the server answers %d: %.300s", backends.ErrUnavailable, status, message)
+	// A delete meets a closed engine while any database of the server loses a shard.
+	case strings.Contains(message, "engine is closed") || strings.Contains(message, "max-concurrent-queries"):
+		return fmt.Errorf("%w: %.300s", errBusy, message)
 	case strings.Contains(message, "field type conflict"):
 		return errFieldType
 	case strings.Contains(message, "points beyond retention policy") || strings.Contains(message, "points outside retention policy"):
@@ -73,6 +76,7 @@ func (c *client) failure(status int, message string) error {
 }
 
 var (
+	errBusy      = fmt.Errorf("%w for a moment", backends.ErrUnavailable)
 	errFieldType = errors.New("a measurement already has one of varve's fields, with another type")
 	// errTooOld comes only if the rest of the request is stored.
 	errTooOld   = errors.New("its retention policy has dropped points as they came")

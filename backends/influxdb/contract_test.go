@@ -114,3 +114,17 @@ func testLoginPage(t *testing.T, d *database) {
 		t.Error("a write that went to a login page counts as uploaded")
 	}
 }
+
+func testBusy(t *testing.T, d *database) {
+	var queries atomic.Int32
+	n := Start(t, d.Through(t, func(w http.ResponseWriter, r *http.Request, _ string, pass http.Handler) {
+		if r.URL.Path == "/query" && queries.Add(1)%4 == 1 {
+			fmt.Fprintln(w, `{"results":[{"statement_id":0,"error":"engine is closed"}]}`)
+			return
+		}
+		pass.ServeHTTP(w, r)
+	}), Storage(true))
+	n.Write(Put(1, "s/k", "1"), Put(2, "s/k", "2"))
+	n.Rebuild()
+	n.Expect("s/k?_time=[..]", "[s/k=1 s/k=2]")
+}

@@ -97,6 +97,7 @@ func TestInfluxDB(t *testing.T) {
 		"wildcards share a series":              testWildcardSeries,
 		"another shard's type hides no value":   testTypeInAnotherShard,
 		"a login page is no acknowledgement":    testLoginPage,
+		"a busy server is asked again":          testBusy,
 		"2.x: create, purge and drop":           testV2Life,
 		"2.x: a retention period needs a ttl":   testV2Retention,
 	} {

@@ -20,6 +20,8 @@ const (
 	rowsPerChunk = 128
 	// silence is how long a query may go without sending anything.
 	silence = 2 * time.Minute
+	// A server that is busy is asked again after these pauses, doubling.
+	firstPause, lastPause = 20 * time.Millisecond, 2 * time.Second
 )
 
 var nameEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
@@ -33,10 +35,24 @@ func (c *client) run(ctx context.Context, statements ...string) error {
 	return c.query(ctx, func(*row) error { return nil }, append(slices.Clip(statements), "SHOW DATABASES")...)
 }
 
-// query streams the rows of statements, in their order. The answer is a line of
-// JSON for each chunk. Errors come inside a 200 too, and it is whole only with
-// the last chunk of the last statement.
+// query streams the rows of statements, in their order.
 func (c *client) query(ctx context.Context, visit func(*row) error, statements ...string) error {
+	for pause, visited := firstPause, false; ; pause *= 2 {
+		err := c.queryOnce(ctx, func(r *row) error { visited = true; return visit(r) }, statements)
+		if visited || pause > lastPause || !errors.Is(err, errBusy) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+// queryOnce reads a line of JSON for each chunk. Errors come inside a 200 too, and
+// the answer is whole only with the last chunk of the last statement.
+func (c *client) queryOnce(ctx context.Context, visit func(*row) error, statements []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watchdog := time.AfterFunc(silence, cancel)

@@ -3,7 +3,6 @@ package influxdb_test
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -43,7 +42,7 @@ func asV2(t *testing.T, d *database) Place {
 				`partial write: dropped 1 points outside retention policy of duration 2h0m0s"}`)
 		case !isQuery || answer.Code != http.StatusOK:
 			w.WriteHeader(answer.Code)
-			w.Write(answer.Body.Bytes())
+			fmt.Fprint(w, answer.Body)
 		default:
 			for line := range strings.Lines(answer.Body.String()) {
 				var id int
@@ -51,7 +50,7 @@ func asV2(t *testing.T, d *database) Place {
 				must.Do(err)
 				// A delete that succeeds has no result, and every policy seems endless.
 				if !strings.HasPrefix(strings.Split(statements, ";")[id], "DELETE") || strings.Contains(line, `"error"`) {
-					io.WriteString(w, strings.Replace(line, `"autogen","2h0m0s"`, `"autogen","0s"`, 1))
+					fmt.Fprint(w, strings.Replace(line, `"autogen","2h0m0s"`, `"autogen","0s"`, 1))
 				}
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -120,7 +119,6 @@ func testPaging(t *testing.T, b *bucket) {
 	n := Start(t, b.Place, Storage(false))
 	n.Write(Put(1, "s/k", "v"))
 	n.Close()
-	truncated := regexp.MustCompile("<IsTruncated>false")
 	err := NewNode(t, b.Through(t, func(w http.ResponseWriter, r *http.Request, text string, pass http.Handler) {
 		if !strings.Contains(text, "prefix=.varve/journal/") {
 			pass.ServeHTTP(w, r)
@@ -128,7 +126,7 @@ func testPaging(t *testing.T, b *bucket) {
 		}
 		answer := httptest.NewRecorder()
 		pass.ServeHTTP(answer, r)
-		w.Write(truncated.ReplaceAll(answer.Body.Bytes(), []byte("<IsTruncated>true")))
+		fmt.Fprint(w, strings.Replace(answer.Body.String(), "<IsTruncated>false", "<IsTruncated>true", 1))
 	}), Storage(false)).Open()
 	if !strings.Contains(fmt.Sprint(err), "listing") {
 		t.Errorf("a listing that cannot be continued gave %v", err)

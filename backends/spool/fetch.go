@@ -33,7 +33,7 @@ func (r *reader) Fetch(heads iter.Seq2[*backends.Event, error]) iter.Seq2[*backe
 					return false
 				}
 			}
-			page, most, size = page[:0], min(most*4, maxPageRecords), 0
+			page, most, size = page[:0], min(2*most, maxPageRecords), 0
 			return true
 		}
 		for e, err := range heads {

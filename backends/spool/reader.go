@@ -9,12 +9,12 @@ import (
 	"github.com/varve-io/varve/backends"
 )
 
-// A history read fetches values a page at a time. Pages start small, for those
-// who want only the newest event, and grow to these bounds.
+// A history read fetches values a page at a time. Pages grow to these bounds, and
+// from the newest event they start with that alone, which is often all it takes.
 const (
-	firstPageEvents = 16
-	maxPageEvents   = 4096
-	maxPageBytes    = 2 << 20
+	pageGrowth    = 16
+	maxPageEvents = 4096
+	maxPageBytes  = 2 << 20
 )
 
 // reader resolves the heads of one state of the local store.
@@ -103,9 +103,9 @@ func (r *reader) fromRecord(h *Head) (found bool, err error) {
 func (r *reader) History(key string, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error] {
 	return func(yield func(*backends.Event, error) bool) {
 		var page []Head
-		most, size := firstPageEvents, 0
+		most, size := 1, 0
 		if order == backends.OldestFirst {
-			most = maxPageEvents / 16
+			most = maxPageEvents / pageGrowth
 		}
 		flush := func() bool {
 			if detail == backends.Values {
@@ -113,7 +113,7 @@ func (r *reader) History(key string, span backends.Span, order backends.Order, d
 					yield(nil, err)
 					return false
 				}
-				most = min(most*4, maxPageEvents)
+				most = min(most*pageGrowth, maxPageEvents)
 			}
 			for i := range page {
 				if !yield(&page[i].Event, nil) {

@@ -262,7 +262,7 @@ func testFetches(t *testing.T, place Place) {
 	for _, step := range []struct {
 		selector               string
 		replies, calls, values int
-	}{{"s/**/small?_last=1", 20, 0, 0}, {"s/*/b", 20, 2, 20}, {"s/**", 60, 3, 40}, {"s/**?_limit=1", 1, 1, 3}} {
+	}{{"s/**/small?_last=1", 20, 0, 0}, {"s/*/b", 20, 3, 20}, {"s/**", 60, 4, 40}, {"s/**?_limit=1", 1, 1, 3}} {
 		replies := must.Get(Ask(n.Ledger, step.selector))
 		for _, e := range replies {
 			if strings.TrimSpace(string(e.Payload)) != e.Key || e.Withheld != 0 {
