@@ -138,6 +138,9 @@ func (x *execution) runTimeline(record *backends.Event) error {
 	if err != nil {
 		return err
 	}
+	if start == record.Timestamp {
+		return x.take(record)
+	}
 	span.From = max(span.From, start.Time)
 	if x.aggregate == nil || x.Every > 0 {
 		span.From = max(span.From, x.resume.Time)
