@@ -15,6 +15,8 @@ type Status struct {
 	Members int           `json:"members"`
 	// Awaited is how many more members a joining replica must pull from.
 	Awaited int `json:"awaited,omitempty"`
+	// Behind says that default gets go to another replica, if one is in reach.
+	Behind bool `json:"behind,omitempty"`
 	// Collected is the time before which the group drops tombstones.
 	Collected time.Time `json:"collected,omitzero"`
 	// Eras are as of the last digest.
@@ -78,7 +80,7 @@ type PeerStatus struct {
 func (e *Engine) Status() Status {
 	r := e.roster
 	s := Status{
-		Standing: e.standing, Group: r.Group, Eras: e.eras, Counters: e.counters, LastError: e.lastError,
+		Standing: e.standing, Group: r.Group, Behind: r.Behind(), Eras: e.eras, Counters: e.counters, LastError: e.lastError,
 		Peers: make([]PeerStatus, 0, len(r.Others)),
 	}
 	if r.Collected > 0 {

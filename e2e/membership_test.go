@@ -139,3 +139,23 @@ func TestReplicaInMemoryRejoinsAfterEachRestart(t *testing.T) {
 	awaitAligned(t, a, b)
 	mentions(t, succeeds(t, b.CLI("get", "r/k", "--complete", "2")), "r/k")
 }
+
+func TestStrangerWithOldDataIsStaleUntilItIsForgotten(t *testing.T) {
+	t.Parallel()
+	a, stranger, link := replicasApart(t, replicaOf(quickRounds, testkit.Config{"tombstones/max_age": "1s"}), replicaOf(quickRounds))
+	stockSend(t, stranger, textAt(anHourAgo()(0), "r/k", "old"))
+	succeeds(t, a.CLI("put", "r/kept", "v"))
+	succeeds(t, a.CLI("delete", "r/k"))
+	awaitStatus(t, a, "rid of the tombstone", func(s status.Storage) bool { return s.Tombstones == 0 })
+	link.Heal()
+	awaitStatus(t, a, "told", func(s status.Storage) bool {
+		return len(s.Replication.Peers) == 1 && s.Replication.Peers[0].Standing == membership.Stale
+	})
+	mentions(t, succeeds(t, a.CLI("status")), "stale")
+	holdsSoon(t, stranger, "r/**", "r/kept=v")
+	fails(t, a.CLI("get", "r/k", "--complete", "2"), 1, "1 of 2")
+
+	succeeds(t, a.CLI("forget", replicaStatus(t, stranger).ReplicaID.String()))
+	awaitAligned(t, a, stranger)
+	equal(t, replicaStatus(t, stranger).Keys, 1)
+}

@@ -43,7 +43,7 @@ func replicasApart(t *testing.T, first, second testkit.Config) (a, b *testkit.Se
 }
 
 // replicaStatus returns the status of a node's only storage.
-func replicaStatus(t *testing.T, s *testkit.Server) status.Storage {
+func replicaStatus(t testing.TB, s *testkit.Server) status.Storage {
 	t.Helper()
 	var node status.Node
 	testkit.Eventually(t, func() error {

@@ -14,11 +14,13 @@ import (
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server/status"
 )
 
 // transfer is a full replica, an empty one, and the link between them, which is cut.
 type transfer struct {
 	link *rig.Relay
+	far  *testkit.Server
 	// full and empty are clients of the two.
 	full, empty *client.Client
 	publisher   *netcore.Session
@@ -40,7 +42,8 @@ func startTransfer(tb testing.TB, keys int) *transfer {
 	a := testkit.StartVarve(tb, replicaOf())
 	x := &transfer{link: testkit.StartRelay(tb, a.Address), publisher: openSession(tb, a), heard: make(chan struct{}, 1)}
 	x.link.Cut()
-	far := openSession(tb, testkit.StartVarve(tb, replicaOf(), testkit.Connect(x.link.Endpoint), redialAtOnce))
+	x.far = testkit.StartVarve(tb, replicaOf(), testkit.Connect(x.link.Endpoint), redialAtOnce)
+	far := openSession(tb, x.far)
 	must.Get(far.Subscribe("r/live", func(*netcore.Sample) { x.heard <- struct{}{} }))
 	x.full, x.empty = client.New(x.publisher, testkit.Patience), client.New(far, testkit.Patience)
 	random, then := rand.NewChaCha8([32]byte{}), hlc.FromTime(time.Now().Add(-time.Hour))
@@ -64,10 +67,13 @@ func holds(tb testing.TB, c *client.Client, key string) (found bool) {
 	return found
 }
 
-// begin returns once the empty replica has the nth key.
+// copied returns how many keys the empty replica has.
+func (x *transfer) copied(tb testing.TB) int { return int(replicaStatus(tb, x.far).Keys) }
+
+// begin returns once the empty replica has more than n keys.
 func (x *transfer) begin(tb testing.TB, n int) {
 	x.link.Heal()
-	testkit.EventuallyEqual(tb, true, func() bool { return holds(tb, x.empty, bulkKey(n)) })
+	testkit.EventuallyEqual(tb, true, func() bool { return x.copied(tb) > n })
 }
 
 // cross sends a publication over the link, and waits for it.
@@ -80,11 +86,11 @@ func (x *transfer) cross(tb testing.TB) {
 	}
 }
 
-// The measure is bytes of the link, which no load on the machine changes.
+// The measure is bytes of the link, not time.
 func TestLivePublicationsOvertakeABulkTransfer(t *testing.T) {
 	t.Parallel()
 	const rate = 200_000
-	x := startTransfer(t, 100_000)
+	x := startTransfer(t, 50_000)
 	x.link.Throttle(rate)
 	x.begin(t, 4000)
 	var ahead []int64
@@ -96,6 +102,25 @@ func TestLivePublicationsOvertakeABulkTransfer(t *testing.T) {
 	}
 	if slices.Sort(ahead); ahead[len(ahead)/2] > rate {
 		t.Errorf("publications waited behind %v bytes, and the link takes %d a second", ahead, rate)
+	}
+}
+
+func TestGetsPassOverANewcomerUntilItHasCopiedTheData(t *testing.T) {
+	t.Parallel()
+	const keys = 50_000
+	x := startTransfer(t, keys)
+	must.Get(x.empty.Put(t.Context(), "r/own", []byte("v"), 1))
+	x.link.Throttle(50_000)
+	x.begin(t, 10)
+	awaitStatus(t, x.far, "passed over", func(s status.Storage) bool { return s.Replication.Behind })
+	if !holds(t, x.empty, bulkKey(keys-1)) || !holds(t, x.empty, "r/own") || x.copied(t) >= keys {
+		t.Errorf("a key is missing while %d are copied", x.copied(t))
+	}
+	x.link.Throttle(0)
+	awaitMember(t, x.far)
+	asked := replicaStatus(t, x.far).Queries
+	if !holds(t, x.empty, bulkKey(keys-1)) || replicaStatus(t, x.far).Queries != asked+1 {
+		t.Error("the newcomer does not answer for itself")
 	}
 }
 
@@ -114,7 +139,7 @@ func BenchmarkLiveTrafficDuringATransfer(b *testing.B) {
 				"get-empty": func() { holds(b, x.empty, bulkKey(0)) },
 			}
 			took, started := map[string][]time.Duration{}, time.Now()
-			for !holds(b, x.empty, bulkKey(c.keys-1)) {
+			for x.copied(b) < c.keys {
 				for name, probe := range probes {
 					from := time.Now()
 					probe()

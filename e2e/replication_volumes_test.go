@@ -79,6 +79,29 @@ func TestForgottenReplicaSetsItsOwnFolderOfFilesAside(t *testing.T) {
 	equal(t, len(must.Get(filepath.Glob(filepath.Join(b.Data, "storages", "r.forgotten-*", "files", "r", "deleted")))), 1)
 }
 
+func TestHistoryWithDeletesAndPurgesReplicatesToAndFromSpooledVolumes(t *testing.T) {
+	t.Parallel()
+	for _, volume := range []string{"fs", "influxdb", "s3"} {
+		t.Run(volume, func(t *testing.T) {
+			t.Parallel()
+			history := testkit.Config{"history": "all"}
+			a, b, link := replicasApart(t, replicaOf(history), replicaOn(testkit.NewSite(t, volume), history))
+			at, large := anHourAgo(), strings.Repeat("x", 2000)
+			stockSend(t, a, textAt(at(1), "r/k", "1"), goneAt(at(3), "r/k"), textAt(at(5), "r/purged", "5"))
+			stockSend(t, b, textAt(at(2), "r/k", large), textAt(at(4), "r/k", "4"), textAt(at(2), "r/purged", "2"))
+			succeeds(t, a.CLI("delete", "r/purged", "--purge", "--timestamp", at(3).UTC().Format(time.RFC3339Nano)))
+			b.Restart() // which uploads, so that the pull reads from the place
+			link.Heal()
+			awaitAligned(t, a, b)
+			for _, s := range []*testkit.Server{a, b} {
+				holdsSoon(t, s, "r/**?_time=[..]", "r/k=1", "r/k="+large, "r/k=4", "r/purged=5")
+				holdsSoon(t, s, "r/k?_at="+at(3).Add(time.Millisecond).UTC().Format(time.RFC3339Nano))
+			}
+			mentions(t, succeeds(t, a.CLI("verify")), "0 different")
+		})
+	}
+}
+
 func TestJoiningReplicaRefusesAPutFromBeforeTheGroupsHorizon(t *testing.T) {
 	t.Parallel()
 	hub, a, b, c := threeReplicas(t, replicaOf(quickRounds, testkit.Config{"tombstones/max_age": "1s"}))

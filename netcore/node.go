@@ -136,6 +136,12 @@ func (n *Node) MarkGroupMember(id hlc.ID, keyExpr string, group uint64) {
 	n.router.MarkStockMember(id, newNamespace(n.cfg.Namespace).wrap(keyExpr), group, true)
 }
 
+// MarkBehind says whether this node's queryable on keyExpr is to answer for its
+// group only if no other member can be reached.
+func (n *Node) MarkBehind(keyExpr string, group uint64, behind bool) {
+	n.router.MarkBehind(newNamespace(n.cfg.Namespace).wrap(keyExpr), group, behind)
+}
+
 // UnmarkGroupMember undoes MarkGroupMember.
 func (n *Node) UnmarkGroupMember(id hlc.ID, keyExpr string, group uint64) {
 	n.router.MarkStockMember(id, newNamespace(n.cfg.Namespace).wrap(keyExpr), group, false)

@@ -63,6 +63,7 @@ func (r *Roster) Pulled(theirs *Roster, at, now hlc.Time) {
 	if e == nil {
 		return
 	}
+	r.changed = r.changed || e.Pulled == 0 // a newcomer waits to hear of it
 	e.Pulled = max(e.Pulled, min(at, now))
 	// If only one side has dropped tombstones, its horizon must be the group's.
 	if r.Group.IsZero() && theirs.Group.IsZero() && theirs.Collected <= r.Collected {
@@ -100,6 +101,16 @@ func (r *Roster) Joined() (have, need int) {
 		return have, min(1, present)
 	}
 	return have, min(members/2+1, present)
+}
+
+// Behind reports whether a get is better answered by another replica: this one
+// has yet to take a member's data, and a member has taken its own.
+func (r *Roster) Behind() bool {
+	if standing := r.Standing(&r.Self); standing != Joining {
+		return standing == Stale
+	}
+	have, _ := r.Joined()
+	return (have == 0 || r.Doubtful()) && slices.ContainsFunc(r.Others, func(e Entry) bool { return e.Delivered != 0 && r.Standing(&e) == Member })
 }
 
 // Promote makes this replica a member if it has pulled from enough others.

@@ -22,6 +22,8 @@ type member struct {
 	traits Traits
 	// stock members cannot read a plan: they answer whatever reaches them.
 	stock bool
+	// behind members are the last choice.
+	behind bool
 }
 
 // claim is a fact about the queryables on one key expression. A declaration
@@ -49,6 +51,8 @@ const (
 	onlyClaim claimKind = "only"
 	// stockClaim: the node's declaration is a zenohd replica in the group.
 	stockClaim claimKind = "stock"
+	// behindClaim: the node's member is to answer only if no other can.
+	behindClaim claimKind = "behind"
 	// peerClaim: the router has the peer whose id stands in place of an expression.
 	peerClaim claimKind = "peer"
 
@@ -67,7 +71,7 @@ func parseClaim(token string) *claim {
 	}
 	fields := strings.Split(rest, "/")
 	kind := claimKind(fields[0])
-	if len(fields) != 5 || !slices.Contains([]claimKind{memberClaim, onlyClaim, stockClaim, peerClaim}, kind) {
+	if len(fields) != 5 || !slices.Contains([]claimKind{memberClaim, onlyClaim, stockClaim, behindClaim, peerClaim}, kind) {
 		return nil
 	}
 	id, idErr := hlc.ParseID(fields[1])
@@ -85,7 +89,7 @@ func (r *Router) addClaim(h *holder) {
 		return
 	}
 	// What we vouch for ourselves is of use only to others.
-	if c := parseClaim(h.resource.key); c != nil && (!h.isLocal() || c.kind == stockClaim) {
+	if c := parseClaim(h.resource.key); c != nil && (!h.isLocal() || c.kind == stockClaim || c.kind == behindClaim) {
 		c.place, h.claim = h.place, c
 		r.claims[c.key] = append(r.claims[c.key], c)
 		r.claimsChanged(c, true)
@@ -116,7 +120,7 @@ func (r *Router) claimsChanged(c *claim, made bool) {
 // more if it may also stand for an ordinary queryable.
 func (r *Router) appendQueryables(list []candidate, c candidate, h *holder) []candidate {
 	if e := h.entity; e != nil {
-		c.member = member{group: e.Group, id: r.cfg.ID, traits: e.Traits}
+		c.member = member{group: e.Group, id: r.cfg.ID, traits: e.Traits, behind: r.isBehind(h, r.cfg.ID, e.Group)}
 		return append(list, c)
 	}
 	start, exclusive := len(list), false
@@ -126,7 +130,7 @@ func (r *Router) appendQueryables(list []candidate, c candidate, h *holder) []ca
 			exclusive = exclusive || own && claim.place == h.place
 		case claim.kind == memberClaim && claim.place == h.place, claim.kind == stockClaim && own:
 			list = append(list, c)
-			list[len(list)-1].member = member{claim.group, claim.id, claim.traits, claim.kind == stockClaim}
+			list[len(list)-1].member = member{claim.group, claim.id, claim.traits, claim.kind == stockClaim, r.isBehind(h, claim.id, claim.group)}
 			exclusive = exclusive || claim.kind == stockClaim
 		}
 	}
@@ -137,6 +141,10 @@ func (r *Router) appendQueryables(list []candidate, c candidate, h *holder) []ca
 		c.complete = false // the flag may be the member's, which must shield nobody
 	}
 	return append(list, c)
+}
+
+func (r *Router) isBehind(h *holder, id hlc.ID, group uint64) bool {
+	return slices.ContainsFunc(r.claims[h.resource.key], func(c *claim) bool { return c.kind == behindClaim && c.id == id && c.group == group })
 }
 
 // vouchFor holds an onlyClaim while all the queryables that our own
@@ -185,13 +193,22 @@ func (r *Router) holdToken(key string) *holder {
 // MarkStockMember says whether the zenohd with this id has a member of a group
 // on a key expression. Every varve node in the network learns of it.
 func (r *Router) MarkStockMember(id hlc.ID, keyExpr string, group uint64, isMember bool) {
-	token := (&claim{kind: stockClaim, id: id, group: group, key: keyExpr}).token()
+	r.mark(&claim{kind: stockClaim, id: id, group: group, key: keyExpr}, isMember)
+}
+
+// MarkBehind says whether this node's member of a group is the last choice.
+func (r *Router) MarkBehind(keyExpr string, group uint64, behind bool) {
+	r.mark(&claim{kind: behindClaim, id: r.cfg.ID, group: group, key: keyExpr}, behind)
+}
+
+func (r *Router) mark(c *claim, holds bool) {
+	token := c.token()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch h := r.marks[token]; {
-	case isMember && h == nil:
+	case holds && h == nil:
 		r.marks[token] = r.holdToken(token)
-	case !isMember && h != nil:
+	case !holds && h != nil:
 		delete(r.marks, token)
 		r.removeHolder(h)
 	}

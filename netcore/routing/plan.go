@@ -116,6 +116,9 @@ func (c *candidate) beats(other *candidate, prefer func(string) Traits, paramete
 			return lead > 0
 		}
 	}
+	if c.behind != other.behind {
+		return other.behind
+	}
 	return c.distance < other.distance
 }
 

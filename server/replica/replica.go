@@ -159,6 +159,9 @@ var errStopped = errors.New("the replica has stopped")
 // publishStatus passes the engine's state on to readers, routing and directories.
 func (r *Replica) publishStatus() error {
 	status := r.engine.Status()
+	if was := r.status.Load(); status.Behind != (was != nil && was.Behind) {
+		r.markBehind(status.Behind)
+	}
 	r.status.Store(&status)
 	var zenohds []hlc.ID
 	for _, p := range status.Peers {
@@ -185,6 +188,10 @@ func (r *Replica) publishStatus() error {
 		return old.Close()
 	}
 	return nil
+}
+
+func (r *Replica) markBehind(behind bool) {
+	r.session.Node().MarkBehind(r.storage.Config().KeyExpr, r.storage.Group(), behind)
 }
 
 // mark tells routing which zenohd nodes are replicas, so that a default get is
@@ -258,6 +265,7 @@ func (r *Replica) Close() error {
 		}
 	}
 	r.mark(nil)
+	r.markBehind(false)
 	r.answers.close()
 	return errors.Join(errs...)
 }

@@ -172,3 +172,27 @@ func (s *script) doOn(n *node, command string, words []string) string {
 	}
 	return ""
 }
+
+// A put, its delete and a later wildcard put start on three replicas, which meet in pairs.
+func TestWildcardPutRevivesNothingInAnyOrderOfDelivery(t *testing.T) {
+	pairs := [][]string{{"A", "B"}, {"A", "C"}, {"B", "C"}}
+	for _, dialect := range []string{"varve", "zenohd"} {
+		for order := range 27 {
+			var s script
+			s.do("world", []string{dialect})
+			for _, write := range []string{"A r/k 1 3h", "B r/k - 2h", "C r/** 3 1h"} {
+				s.do("add", nil)
+				s.do("write", strings.Fields(write))
+			}
+			for _, nodes := range [][]string{pairs[order%3], pairs[order/3%3], pairs[order/9], {"A", "B", "C"}} {
+				s.do("link", nodes)
+				s.run(3 * time.Second)
+			}
+			for _, n := range s.nodes {
+				if values := n.values(); len(values) > 0 {
+					t.Fatalf("%s, order %d: %s holds %q", dialect, order, nameOf(n.id), values)
+				}
+			}
+		}
+	}
+}
