@@ -43,44 +43,51 @@ func lacks(h *spool.Head) error {
 }
 
 func (d *database) FetchRecords(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for some := range slices.Chunk(heads, min(selectsPerRequest, len(heads)/parallelRequests+1)) {
-		var statements []string
-		for _, h := range some {
-			statements = append(statements, selectPoints(d.seriesOf(c, h.Key).measurement, between(h.Timestamp, h.Timestamp)))
+	return d.fetch(ctx, c, heads, "", func(p, other *point) bool { return p.record > other.record })
+}
+
+// FetchHistory prefers a tie, which an event that was written again may have got only then.
+func (d *database) FetchHistory(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
+	return d.fetch(ctx, c, heads, historyOnly+" AND ", func(p, _ *point) bool { return p.tie != "" })
+}
+
+// fetch selects the points of each key, and shares the keys out among requests.
+// Of two points for one event it takes the better.
+func (d *database) fetch(ctx context.Context, c *spool.Catalog, heads []*spool.Head, condition string, better func(p, other *point) bool) error {
+	var keys [][]*spool.Head
+	var statements []string
+	for start, end := 0, 1; start < len(heads); end++ {
+		if first := heads[start]; end == len(heads) || heads[end].Key != first.Key {
+			statements = append(statements, selectPoints(d.seriesOf(c, first.Key).measurement, condition+between(first.Timestamp, heads[end-1].Timestamp)))
+			keys, start = append(keys, heads[start:end]), end
 		}
-		group.Go(func() error { return d.fetchRecords(ctx, some, statements) })
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	share := min(selectsPerRequest, len(keys)/parallelRequests+1)
+	for from := 0; from < len(keys); from += share {
+		to := min(from+share, len(keys))
+		group.Go(func() error { return d.fetchKeys(ctx, keys[from:to], statements[from:to], better) })
 	}
 	return group.Wait()
 }
 
-func (d *database) fetchRecords(ctx context.Context, heads []*spool.Head, statements []string) error {
-	found := make([]*point, len(heads))
-	err := d.points(ctx, func(i int, p *point) error {
-		if h := heads[i]; p.Timestamp == h.Timestamp && p.Kind == h.Kind && !p.none && (found[i] == nil || p.record > found[i].record) {
-			found[i], h.Value = p, p.Value
-		}
-		return nil
-	}, statements...)
-	if missing := slices.Index(found, nil); err == nil && missing >= 0 {
-		err = lacks(heads[missing])
+func (d *database) fetchKeys(ctx context.Context, keys [][]*spool.Head, statements []string, better func(p, other *point) bool) error {
+	found := make([][]*point, len(keys))
+	for key, heads := range keys {
+		found[key] = make([]*point, len(heads))
 	}
-	return err
-}
-
-func (d *database) FetchHistory(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
-	found := make([]*point, len(heads))
-	condition := historyOnly + " AND " + between(heads[0].Timestamp, heads[len(heads)-1].Timestamp)
-	err := d.points(ctx, func(_ int, p *point) error {
+	err := d.points(ctx, func(key int, p *point) error {
+		heads, found := keys[key], found[key]
 		i, ok := slices.BinarySearchFunc(heads, p.Timestamp, func(h *spool.Head, t hlc.Timestamp) int { return h.Timestamp.Compare(t) })
-		// An event that was written again may have got a tie only then.
-		if ok && p.Kind == heads[i].Kind && (found[i] == nil || p.tie != "") {
+		if ok && p.Kind == heads[i].Kind && !p.none && (found[i] == nil || better(p, found[i])) {
 			found[i], heads[i].Value = p, p.Value
 		}
 		return nil
-	}, selectPoints(d.seriesOf(c, heads[0].Key).measurement, condition))
-	if missing := slices.Index(found, nil); err == nil && missing >= 0 {
-		err = lacks(heads[missing])
+	}, statements...)
+	for key := 0; key < len(keys) && err == nil; key++ {
+		if missing := slices.Index(found[key], nil); missing >= 0 {
+			err = lacks(keys[key][missing])
+		}
 	}
 	return err
 }

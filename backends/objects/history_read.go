@@ -1,9 +1,12 @@
 package objects
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/varve-io/varve/backends"
@@ -56,35 +59,29 @@ func (a *Archive) loadIndex(ctx context.Context, s *segment, from, to int64) (pa
 	return part{runs: runs, size: cap(index) + cap(runs)*int(unsafe.Sizeof(run{}))}, err
 }
 
-// wanted is the heads, oldest first, whose values one segment holds, and the page
-// of its index that lists them.
+// wanted is the heads, by key and then oldest first, whose values one segment holds.
 type wanted struct {
 	segment
-	from, to int64
-	heads    []*spool.Head
+	heads []*spool.Head
 }
 
 // FetchHistory implements spool.Remote.
 func (a *Archive) FetchHistory(ctx context.Context, c *spool.Catalog, heads []*spool.Head) error {
-	var all []*wanted
-	var current *wanted
-	byPosition := map[uint64]*wanted{}
+	var all []*wanted // by position
 	for _, h := range heads {
-		if current == nil || h.Position < current.first || h.Position > current.last {
-			found := new(wanted)
+		i, _ := slices.BinarySearchFunc(all, h.Position, func(w *wanted, position uint64) int { return cmp.Compare(w.last, position) })
+		if i == len(all) || h.Position < all[i].first {
+			w := new(wanted)
 			for _, value := range c.Scan(segmentSpace, positionText(h.Position)) {
-				found.segment = decodeSegment(c, value)
-				found.from, found.to = found.page(h.Key)
+				w.segment = decodeSegment(c, bytes.Clone(value))
 				break
 			}
-			if found.from >= found.to || h.Position < found.first || c.Err() != nil {
+			if w.end == 0 || h.Position < w.first || c.Err() != nil {
 				return lacks("the archive", h)
 			}
-			if current = byPosition[found.last]; current == nil {
-				current, byPosition[found.last], all = found, found, append(all, found)
-			}
+			all = slices.Insert(all, i, w)
 		}
-		current.heads = append(current.heads, h)
+		all[i].heads = append(all[i].heads, h)
 	}
 	return each(ctx, all, a.fetchFrom)
 }
@@ -95,14 +92,18 @@ func lacks(where string, h *spool.Head) error {
 
 func (a *Archive) fetchFrom(ctx context.Context, w *wanted) error {
 	name := w.name()
-	index, err := a.cache.get(partName{name, w.from}, func() (part, error) { return a.loadIndex(ctx, &w.segment, w.from, w.to) })
-	if err != nil {
-		return err
-	}
-	runs := index.runs
 	for heads := w.heads; len(heads) > 0; {
 		first := heads[0]
-		if runs = runsFrom(runs, first.Key, first.Timestamp); len(runs) == 0 || runs[0].key != first.Key {
+		from, to := w.page(first.Key)
+		if from >= to {
+			return corrupt(name)
+		}
+		index, err := a.cache.get(partName{name, from}, func() (part, error) { return a.loadIndex(ctx, &w.segment, from, to) })
+		if err != nil {
+			return err
+		}
+		runs := runsFrom(index.runs, first.Key, first.Timestamp)
+		if len(runs) == 0 || runs[0].key != first.Key {
 			return lacks(name, first)
 		}
 		r := &runs[0]
@@ -118,7 +119,7 @@ func (a *Archive) fetchFrom(ctx context.Context, w *wanted) error {
 				// A copy, so that a page of small values does not pin a block for each.
 				heads[0].Value, heads = new(backends.Event{Value: e.Value}).Clone().Value, heads[1:]
 			}
-			return len(heads) > 0
+			return len(heads) > 0 && heads[0].Key == first.Key
 		}); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/backends"
@@ -28,8 +29,9 @@ func (r *reader) Fetch(heads iter.Seq2[*backends.Event, error]) iter.Seq2[*backe
 				yield(nil, err)
 				return false
 			}
+			defer func() { r.outlook.next = nil }()
 			for i := range page {
-				if !yield(&page[i].Event, nil) {
+				if r.outlook.next = page[i:]; !yield(&page[i].Event, nil) {
 					return false
 				}
 			}
@@ -43,7 +45,7 @@ func (r *reader) Fetch(heads iter.Seq2[*backends.Event, error]) iter.Seq2[*backe
 					yield(nil, err)
 				}
 				return
-			case len(page) == 0 && e.Withheld == 0:
+			case len(page) == 0 && e.Withheld == 0 && !r.outlook.wanted:
 				if !yield(e, nil) {
 					return
 				}
@@ -61,7 +63,7 @@ func (r *reader) Fetch(heads iter.Seq2[*backends.Event, error]) iter.Seq2[*backe
 // resolvePage reads the pointers of the withheld records again, since an event
 // does not carry its position.
 func (r *reader) resolvePage(page []Head) error {
-	if len(page) == 0 {
+	if !slices.ContainsFunc(page, func(h Head) bool { return h.Withheld > 0 }) {
 		return nil
 	}
 	records, err := r.local.Records(backends.Values)

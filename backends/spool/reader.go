@@ -2,19 +2,9 @@ package spool
 
 import (
 	"cmp"
-	"errors"
 	"iter"
-	"slices"
 
 	"github.com/varve-io/varve/backends"
-)
-
-// A history read fetches values a page at a time. Pages grow to these bounds, and
-// from the newest event they start with that alone, which is often all it takes.
-const (
-	pageGrowth    = 16
-	maxPageEvents = 4096
-	maxPageBytes  = 2 << 20
 )
 
 // reader resolves the heads of one state of the local store.
@@ -24,6 +14,7 @@ type reader struct {
 	// uploaded is a position up to which this state has no chunks. Later ones
 	// may be gone too.
 	uploaded uint64
+	outlook  outlook
 
 	key           []byte
 	chunk         []byte
@@ -64,81 +55,6 @@ func spaceEntries(r backends.Reader, space byte, from, to []byte) iter.Seq2[back
 				return
 			}
 		}
-	}
-}
-
-func (r *reader) resolveHistory(page []Head, order backends.Order) error {
-	var wanted []*Head
-	for i := range page {
-		if page[i].ValueSize > 0 {
-			wanted = append(wanted, &page[i])
-		}
-	}
-	if len(wanted) == 1 {
-		if found, err := r.fromRecord(wanted[0]); found || err != nil {
-			return err
-		}
-	}
-	if order == backends.NewestFirst {
-		slices.Reverse(wanted)
-	}
-	return r.resolve(wanted, opHistory, r.store.remote.FetchHistory)
-}
-
-// fromRecord fills in the value of a key's newest event, if that is on the local disk.
-func (r *reader) fromRecord(h *Head) (found bool, err error) {
-	records, err := r.local.Records(backends.Values)
-	if err != nil {
-		return false, err
-	}
-	var record Head
-	if local := records.Find(h.Key); local != nil && local.Timestamp == h.Timestamp && local.Kind == h.Kind && local.Base.IsZero() {
-		if err = record.load(local); err == nil && record.ValueSize == 0 && ValueSize(&record.Event) == h.ValueSize {
-			h.Value, h.Withheld, found = record.Clone().Value, 0, true
-		}
-	}
-	return found, errors.Join(err, records.Close())
-}
-
-func (r *reader) History(key string, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error] {
-	return func(yield func(*backends.Event, error) bool) {
-		var page []Head
-		most, size := 1, 0
-		if order == backends.OldestFirst {
-			most = maxPageEvents / pageGrowth
-		}
-		flush := func() bool {
-			if detail == backends.Values {
-				if err := r.resolveHistory(page, order); err != nil {
-					yield(nil, err)
-					return false
-				}
-				most = min(most*pageGrowth, maxPageEvents)
-			}
-			for i := range page {
-				if !yield(&page[i].Event, nil) {
-					return false
-				}
-			}
-			page, size = page[:0], 0
-			return true
-		}
-		for e, err := range r.local.History(key, span, order, backends.Values) {
-			var h Head
-			if err == nil {
-				err = h.load(e)
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			h.Key = key
-			page, size = append(page, h), size+h.ValueSize
-			if (detail == backends.Heads || len(page) >= most || size >= maxPageBytes) && !flush() {
-				return
-			}
-		}
-		flush()
 	}
 }
 

@@ -57,7 +57,7 @@ type Remote interface {
 	Restore(ctx context.Context, r *Restorer) error
 	// FetchRecords fills in the values of records that were uploaded or restored.
 	FetchRecords(ctx context.Context, c *Catalog, heads []*Head) error
-	// FetchHistory does so for history events of one key, given oldest first.
+	// FetchHistory does so for history events, given by key and then oldest first.
 	FetchHistory(ctx context.Context, c *Catalog, heads []*Head) error
 	// Destroy removes the data, lease included.
 	Destroy(ctx context.Context) error

@@ -38,6 +38,7 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		"a slow clock does not forfeit the lease":           testSlowClock,
 		"an upload that outlasts the lease is kept":         testLateUpload,
 		"a scan fetches what it wants, in pages":            testFetches,
+		"a scan fetches history for several keys":           testGuesses,
 		"other settings are refused":                        testSettings,
 		"a read-only store shares the place":                testReadOnly,
 		"an outage loses nothing":                           testOutage,
@@ -271,6 +272,29 @@ func testFetches(t *testing.T, place Place) {
 		}
 		if calls, values := int(calls.Swap(0)), int(values.Swap(0)); len(replies) != step.replies || calls > step.calls || values > step.values {
 			t.Errorf("%d replies took %d fetches of %d values, want %+v", len(replies), calls, values, step)
+		}
+	}
+}
+
+func testGuesses(t *testing.T, place Place) {
+	var calls, values atomic.Int32
+	n := Start(t, Place{Remote: func(s spool.Storage) spool.Remote { return counting{place.Remote(s), &calls, &values} }}, Storage(true))
+	const keys = 40
+	var events []backends.Event
+	for i := range 10 * keys { // the keys take turns, a second each
+		events = append(events, Put(i, fmt.Sprintf("s/%02d", i%keys), fmt.Sprint(i)))
+	}
+	n.Write(events...)
+	n.Drain()
+	for selector, each := range map[string]int{"_at=now(199s)": 1, "_last=3": 3, "_time=[now(80s)..now(239s)]": 4, "_time=[..]": 10} {
+		replies := must.Get(Ask(n.Ledger, "s/*?"+selector))
+		for _, e := range replies {
+			if want := fmt.Sprint(uint64((e.Timestamp.Time - Epoch) / hlc.Second)); string(e.Payload) != want {
+				t.Errorf("%s gave %s=%s, want %s", selector, e.Key, e.Payload, want)
+			}
+		}
+		if calls, values := calls.Swap(0), int(values.Swap(0)); len(replies) != each*keys || calls > 6 || values > 2*each*keys {
+			t.Errorf("%s: %d replies took %d fetches of %d values", selector, len(replies), calls, values)
 		}
 	}
 }
