@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"iter"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -83,7 +82,7 @@ func (w *writer) storage(from backends.Reader, history bool) error {
 			return err
 		}
 	}
-	for record, err := range records(from, backends.Values) {
+	for record, err := range backends.Walk(from, backends.Values, everyRecord) {
 		if err == nil {
 			err = w.keyed(recordFrame, record)
 		}
@@ -97,25 +96,12 @@ func (w *writer) storage(from backends.Reader, history bool) error {
 	return nil
 }
 
-func records(from backends.Reader, detail backends.Detail) iter.Seq2[*backends.Event, error] {
-	if far, ok := from.(backends.Fetcher); ok && detail == backends.Values {
-		return far.Fetch(records(from, backends.Heads))
+func everyRecord(records backends.Cursor, yield func(*backends.Event, error) bool) bool {
+	record := records.Seek("")
+	for record != nil && yield(record, nil) {
+		record = records.Next()
 	}
-	return func(yield func(*backends.Event, error) bool) {
-		cursor, err := from.Records(detail)
-		if err == nil {
-			record := cursor.Seek("")
-			for record != nil && yield(record, nil) {
-				record = cursor.Next()
-			}
-			if err = cursor.Close(); record != nil {
-				return
-			}
-		}
-		if err != nil {
-			yield(nil, err)
-		}
-	}
+	return record == nil
 }
 
 func (w *writer) history(from backends.Reader, key string) error {

@@ -90,6 +90,7 @@ func (l load) run(b *testing.B, newPlace func(*testing.B) Place) {
 	ask("get-all", "s/**", l.keys)
 	if l.versions > 1 {
 		ask("history", l.key(1)+"?_time=[..]", l.versions)
+		ask("last-all", "s/**?_last=2", 2*l.keys)
 		ask("history-all", "s/**?_time=[..];_agg=count", l.keys)
 	}
 	timed("rebuild", n.Rebuild)

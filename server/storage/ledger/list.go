@@ -124,16 +124,20 @@ func (s *Snapshot) emitMembers(set Set, keys []string, span backends.Span, detai
 		}
 		return nil
 	}
-	records, err := s.Records(detail)
-	if err != nil {
-		return err
-	}
-	for _, key := range keys {
-		if record := records.Find(key); record != nil && span.Contains(set.time(record)) {
-			if err = emit(record); err != nil {
-				break
+	for record, err := range backends.Walk(s.View, detail, func(records backends.Cursor, yield func(*backends.Event, error) bool) bool {
+		for _, key := range keys {
+			if record := records.Find(key); record != nil && span.Contains(set.time(record)) && !yield(record, nil) {
+				return false
 			}
 		}
+		return true
+	}) {
+		if err == nil {
+			err = emit(record)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, records.Close())
+	return nil
 }

@@ -13,21 +13,9 @@ import (
 // It seeks past the ranges that cannot match, so "a/*/7" costs about as much as
 // its answer. Chunks after a "**" can only be filtered.
 func scan(r backends.Reader, expr, from string, detail backends.Detail) iter.Seq2[*backends.Event, error] {
-	if far, ok := r.(backends.Fetcher); ok && detail == backends.Values {
-		return far.Fetch(scan(r, expr, from, backends.Heads))
-	}
-	return func(yield func(*backends.Event, error) bool) {
-		records, err := r.Records(detail)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		if !eachMatch(records, expr, from, yield) {
-			_ = records.Close() // the caller has all that it wanted
-		} else if err := records.Close(); err != nil {
-			yield(nil, err)
-		}
-	}
+	return backends.Walk(r, detail, func(records backends.Cursor, yield func(*backends.Event, error) bool) bool {
+		return eachMatch(records, expr, from, yield)
+	})
 }
 
 func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.Event, error) bool) (finished bool) {
