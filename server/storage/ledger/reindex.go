@@ -158,13 +158,17 @@ type reindexPlace struct {
 	from hlc.Timestamp
 }
 
+// reindexFull allows steps of many events, since nobody waits for one. Each writes every
+// second that it touches, and one key's history may touch them all.
+func (l *Ledger) reindexFull() bool { return l.events >= 16*stepEvents || l.bytes >= stepBytes }
+
 func (l *Ledger) reindexRecords(at *reindexPlace) (done bool, err error) {
 	records, err := l.tx.Records(backends.Heads)
 	if err != nil {
 		return false, err
 	}
 	record := records.Seek(at.key)
-	for ; record != nil && err == nil && !l.full(); record = records.Next() {
+	for keys := 0; record != nil && err == nil && keys < stepEvents && !l.reindexFull(); record, keys = records.Next(), keys+1 {
 		if l.settings.History {
 			var whole bool
 			if whole, err = l.reindexHistory(record, at); !whole {
@@ -191,7 +195,7 @@ func (l *Ledger) reindexHistory(record *backends.Event, at *reindexPlace) (whole
 		if newest = e.Timestamp; newest.Before(at.from) {
 			continue
 		}
-		if l.full() {
+		if l.reindexFull() {
 			at.from = newest
 			return false, nil
 		}
