@@ -61,7 +61,8 @@ type Entry struct {
 
 	// Seen is when the owner last heard from the replica.
 	Seen hlc.Time
-	// Pulled: the owner holds all that the replica held at that time.
+	// Pulled: the owner holds all that the replica held at that time. In Self it
+	// is what the data was inherited with, for any replica.
 	Pulled hlc.Time
 	// Delivered: the replica holds all that the owner held at that time.
 	Delivered hlc.Time
@@ -112,6 +113,7 @@ func Open(self Entry, stored []byte, collected hlc.Time) (*Roster, error) {
 		return nil, err
 	}
 	if old.Self.Replica != self.Replica {
+		r.Self.Pulled = old.Bequest().Self.Pulled
 		switch {
 		case old.Stale:
 		case old.Group.IsZero() || old.Group == old.heritage:
@@ -122,6 +124,7 @@ func Open(self Entry, stored []byte, collected hlc.Time) (*Roster, error) {
 		return r, nil
 	}
 	self.Born, self.Group, self.Floor, self.Forgotten = old.Self.Born, old.Self.Group, old.Self.Floor, old.Self.Forgotten
+	self.Pulled = old.Self.Pulled
 	old.Self = self
 	return old, nil
 }

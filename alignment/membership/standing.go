@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/varve-io/varve/hlc"
@@ -132,12 +133,26 @@ func (r *Roster) InStep(replica hlc.ID) hlc.Time {
 	case e == nil:
 	case e.Pulled != 0:
 		return e.Pulled
-	case r.Standing(&r.Self) != Member:
-		return r.informed
-	case e.Born > r.Self.Born:
+	case e.Born > r.Self.Born && r.Standing(&r.Self) == Member:
 		return e.Born
 	}
-	return 0
+	return r.Self.Pulled
+}
+
+// Bequest returns what an heir of this replica's data needs of the roster.
+func (r *Roster) Bequest() *Roster {
+	left := *r
+	left.Others = nil
+	inStep := r.least(hlc.MaxTime, func(e *Entry) hlc.Time {
+		if e.Zenohd {
+			return e.Seen
+		}
+		return cmp.Or(e.Pulled, hlc.MaxTime)
+	})
+	if inStep != hlc.MaxTime {
+		left.Self.Pulled = inStep
+	}
+	return &left
 }
 
 // Delivered returns the time up to which every other varve replica that keeps

@@ -6,6 +6,7 @@ import "github.com/varve-io/varve/hlc"
 // a part of its data. That knows its group from the start, and so counts in no
 // quorum before it has pulled from a majority.
 func (r *Roster) Succeed(replica hlc.ID, now hlc.Time) {
+	r.Self.Pulled = r.Bequest().Self.Pulled
 	if len(r.Others) < MaxEntries {
 		r.Others = append(r.Others, r.Self)
 	}

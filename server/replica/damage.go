@@ -14,13 +14,17 @@ import (
 
 // Legacy is the place in its group that a damaged replica leaves to the one
 // that is rebuilt from it. The zero value is no place.
-type Legacy struct{ roster *membership.Roster }
+type Legacy struct {
+	roster *membership.Roster
+	gaps   []byte
+}
 
 // LegacyOf reads it from a store. It is zero if that part is damaged too.
 func LegacyOf(damaged backends.Store) Legacy {
 	stored, _ := ledger.StateIn(damaged, rosterState)
 	roster, _ := membership.Decode(stored)
-	return Legacy{roster}
+	gaps, _ := ledger.StateIn(damaged, ledger.GapsState)
+	return Legacy{roster, gaps}
 }
 
 // HasReplicas reports whether another durable replica is a member of the group.
@@ -36,7 +40,7 @@ func (y Legacy) PassTo(l *ledger.Ledger) error {
 		return nil
 	}
 	y.roster.Succeed(l.ReplicaID(), hlc.FromTime(time.Now()))
-	return l.SetState(rosterState, y.roster.Append(nil))
+	return errors.Join(l.SetState(ledger.GapsState, y.gaps), l.SetState(rosterState, y.roster.Append(nil)))
 }
 
 // readable is a view of a volume that keeps values apart from their heads, less

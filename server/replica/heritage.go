@@ -39,10 +39,9 @@ func Heritage(l *ledger.Ledger) (heritage []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	roster.Others = nil
 	err = l.Read(func(s *ledger.Snapshot) error {
 		gaps, err := s.Gaps()
-		heritage = roster.Append(gaps.Append([]byte{withGaps}))
+		heritage = roster.Bequest().Append(gaps.Append([]byte{withGaps}))
 		return err
 	})
 	return heritage, err

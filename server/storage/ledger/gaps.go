@@ -17,11 +17,12 @@ import (
 // A gap is a time above the history horizon from which events are missing,
 // because the replicas that had them dropped them first.
 
-const gapsState = "gaps"
+// GapsState names the state that holds them.
+const GapsState = "gaps"
 
 // Gaps returns the gaps.
 func (s *Snapshot) Gaps() (alignment.Spans, error) {
-	state, err := s.state(gapsState)
+	state, err := s.state(GapsState)
 	if len(state) == 0 {
 		return nil, err
 	}
@@ -34,7 +35,7 @@ func (s *Snapshot) Gaps() (alignment.Spans, error) {
 }
 
 // SetGaps replaces the gaps. It is a write.
-func (l *Ledger) SetGaps(gaps alignment.Spans) error { return l.SetState(gapsState, gaps.Append(nil)) }
+func (l *Ledger) SetGaps(gaps alignment.Spans) error { return l.SetState(GapsState, gaps.Append(nil)) }
 
 // Reach returns the first time from t on whose state the history can tell.
 func (s *Snapshot) Reach(t hlc.Time) (hlc.Time, error) {
