@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -225,7 +226,7 @@ func awaitLines(stream io.ReadCloser, lines int) (wait func() error) {
 		for lines > 0 {
 			if _, err := input.ReadSlice('\n'); err == nil {
 				lines--
-			} else if err != bufio.ErrBufferFull { //nolint:errorlint // it is never wrapped
+			} else if !errors.Is(err, bufio.ErrBufferFull) {
 				ended <- fmt.Errorf("%d lines are missing: %w", lines, err)
 				return
 			}
