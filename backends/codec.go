@@ -89,7 +89,8 @@ func (e *Event) Decode(b []byte, previous hlc.Timestamp) (rest []byte, err error
 		e.Attachment = r.Bytes()
 	}
 	e.Payload = r.Bytes()
-	if r.Failed || flags&flagUnknown != 0 || e.Kind > Purge || e.Timestamp.IsZero() || flags&flagSource != 0 && e.Source.ID.IsZero() {
+	nameless := flags&flagBase != 0 && e.Base.IsZero() || flags&flagSource != 0 && e.Source.ID.IsZero()
+	if r.Failed || flags&flagUnknown != 0 || e.Kind > Purge || e.Timestamp.IsZero() || nameless {
 		return nil, fmt.Errorf("%w: an event of key %q does not decode", ErrCorrupt, e.Key)
 	}
 	return r.Rest, nil

@@ -30,10 +30,15 @@ func FuzzEventDecode(f *testing.F) {
 	})
 }
 
-func TestASourceWithoutAnIDIsCorrupt(t *testing.T) {
-	e := Event{Timestamp: hlc.Timestamp{Time: 1, ID: hlc.ID{1}}, Value: Value{Source: Source{hlc.ID{0xee}, 5, 6}}}
-	damaged := bytes.Replace(e.Append(nil, hlc.Timestamp{}), []byte{0xee}, []byte{0}, 1)
-	if _, err := e.Decode(damaged, hlc.Timestamp{}); !errors.Is(err, ErrCorrupt) {
-		t.Errorf("got %+v, %v", e, err)
+func TestABaseOrSourceWithoutAnIDIsCorrupt(t *testing.T) {
+	e := Event{
+		Timestamp: hlc.Timestamp{Time: 2, ID: hlc.ID{1}}, Base: hlc.Timestamp{Time: 1, ID: hlc.ID{0xdd}},
+		Value: Value{Source: Source{hlc.ID{0xee}, 5, 6}},
+	}
+	for _, id := range []byte{0xdd, 0xee} {
+		damaged := bytes.Replace(e.Append(nil, hlc.Timestamp{}), []byte{id}, []byte{0}, 1)
+		if _, err := new(Event).Decode(damaged, hlc.Timestamp{}); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("without the id %x: %v", id, err)
+		}
 	}
 }
