@@ -259,3 +259,12 @@ func TestWhatARecovererFollowsIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAHistoryThatFailsIsReported(t *testing.T) {
+	play(t, func(s *scene) {
+		must.Get(s.source.Queryable("k/1/@adv/**", func(q *netcore.Query) { _ = q.ReplyError([]byte("volume down"), netcore.Encoding{}) }))
+		synctest.Wait()
+		s.subscribe(SubscriberConfig{History: true, OnError: func(err error) { s.note(err.Error()) }})
+		s.expect("volume down")
+	})
+}

@@ -42,6 +42,8 @@ type SubscriberConfig struct {
 	Poll    time.Duration
 	// OnMiss, if set, hears of the samples that are lost for good.
 	OnMiss func(Miss)
+	// OnError, if set, hears of a failed query, after which history may be missing.
+	OnError func(error)
 
 	// Detectable declares a token for the subscriber, with Meta added to its key.
 	Detectable bool
@@ -67,7 +69,7 @@ type Subscriber struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	mu        sync.Mutex // held around handler and OnMiss
+	mu        sync.Mutex // held around handler, OnMiss and OnError
 	streams   map[origin]*stream
 	heldBytes int
 	// asking counts the running queries that any publisher may answer.
@@ -220,6 +222,10 @@ func (s *Subscriber) ask(key, parameters string, st *stream) {
 	for reply, err := range s.session.Get(s.ctx, key+"?_anyke"+parameters, askOptions(cmp.Or(s.cfg.Timeout, defaultTimeout))...) {
 		if err == nil && keyexpr.Intersects(s.keyExpr, reply.Key) {
 			s.take(&reply.Sample, false)
+		} else if err != nil && s.cfg.OnError != nil && s.ctx.Err() == nil {
+			s.mu.Lock()
+			s.cfg.OnError(err)
+			s.mu.Unlock()
 		}
 	}
 	s.mu.Lock()
