@@ -93,3 +93,26 @@ func TestAnApplicationsErrorIsAnEntry(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOnlySoManyQueriesOfTheAdminSpaceRunAtOnce(t *testing.T) {
+	s, stop := embed(t, t.TempDir())
+	resume, refusals := make(chan struct{}), make(chan error, 100)
+	for i := range 64 + 1 {
+		if len(refusals) > 0 {
+			t.Errorf("query %d was refused", i)
+		}
+		must.Pass(t, s.Node().Session().GetFunc(t.Context(), "@/*/router", func(_ *netcore.Reply, err error) bool {
+			if err != nil {
+				refusals <- err
+			} else {
+				<-resume
+			}
+			return true
+		}, nil, netcore.WithConsolidation(netcore.ConsolidateNone), netcore.WithTimeout(testkit.Patience)))
+	}
+	if len(refusals) != 1 || !strings.Contains((<-refusals).Error(), "64 queries") {
+		t.Error("the last query was not refused")
+	}
+	close(resume)
+	must.Pass(t, stop())
+}

@@ -16,7 +16,7 @@ func TestFieldsForGraphsAreBounded(t *testing.T) {
 		return g.append(nil, &point{Event: &backends.Event{Value: backends.Value{Payload: []byte(payload)}}})
 	}
 	for limit, payloads := range map[int][]func(n int) string{
-		maxGraphMembers:  {func(n int) string { return "{" + strings.Repeat(`"a":null,`, n-1) + `"b":1}` }},
+		maxGraphMembers: {func(n int) string { return "{" + strings.Repeat(`"a":null,`, n-1) + `"b":1}` }},
 		maxGraphPayload: {func(n int) string { return fmt.Sprintf(`{"b":1,"c":%q}`, letters(n-len(`{"b":1,"c":""}`))) }},
 		maxGraphName: {
 			func(n int) string { return fmt.Sprintf(`{%q:1}`, letters(n)) },

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -238,5 +239,17 @@ func BenchmarkForwardPush(b *testing.B) {
 	for b.Loop() {
 		m, _, _ := d.Decode(input, true)
 		out = Append(out[:0], m)
+	}
+}
+
+func TestLocatorsAreBounded(t *testing.T) {
+	for _, c := range []struct {
+		count, length int
+		taken         bool
+	}{{maxLocators, MaxLocator, true}, {maxLocators + 1, 1, false}, {1, MaxLocator + 1, false}} {
+		hello := Hello{Version, hlc.ID{3}, Peer, slices.Repeat([]string{strings.Repeat("l", c.length)}, c.count)}
+		if _, err := new(Hello).Decode(hello.Append(nil)); (err == nil) != c.taken {
+			t.Errorf("%+v: %v", c, err)
+		}
 	}
 }
