@@ -86,20 +86,30 @@ func (r *reader) resolvePage(page []Head) error {
 	return r.resolve(wanted, opRecord, r.store.remote.FetchRecords)
 }
 
-// resolve fills in the values of heads, from the spool or else by fetch. It
-// overwrites the slice.
-func (r *reader) resolve(heads []*Head, code byte, fetch func(context.Context, *Catalog, []*Head) error) error {
-	wanted, size := heads[:0], 0
+// unspooled fills in the values that are in the spool, and returns the other
+// heads. It overwrites the slice.
+func (r *reader) unspooled(heads []*Head, code byte) ([]*Head, error) {
+	rest := heads[:0]
 	for _, h := range heads {
 		h.Withheld = 0
 		if found, err := r.fromSpool(h, code); err != nil {
-			return err
+			return nil, err
 		} else if !found {
-			wanted, size = append(wanted, h), size+h.ValueSize
+			rest = append(rest, h)
 		}
 	}
+	return rest, nil
+}
+
+// resolve fills in the values of heads, from the spool or else by fetch.
+func (r *reader) resolve(heads []*Head, code byte, fetch func(context.Context, *Catalog, []*Head) error) error {
+	wanted, err := r.unspooled(heads, code)
 	if len(wanted) == 0 {
-		return nil
+		return err
+	}
+	size := 0
+	for _, h := range wanted {
+		size += h.ValueSize
 	}
 	return r.store.fetch(size, func(ctx context.Context, c *Catalog) error { return fetch(ctx, c, wanted) })
 }

@@ -72,8 +72,9 @@ func (r *reader) resolveHistory(page []Head, span *backends.Span, order backends
 			wanted = append(wanted, h)
 		}
 	}
+	wanted, err := r.unspooled(wanted, opHistory)
 	if len(wanted) == 0 {
-		return nil
+		return err
 	} else if len(wanted) == 1 {
 		if found, err := r.fromRecord(wanted[0]); found || err != nil {
 			return err

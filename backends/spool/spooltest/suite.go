@@ -180,10 +180,14 @@ func testOutage(t *testing.T, place Place) {
 		t.Skip("a folder has no service")
 	}
 	n := Start(t, place, Storage(true))
-	n.Write(Put(1, "s/k", "1"))
+	n.Write(Put(1, "s/k", "1"), Put(1, "s/quiet", "1"))
 	n.Drain()
 	place.Cut()
 	n.Write(Put(2, "s/k", "2"), Put(0, "s/k", "0"))
+	for _, key := range []string{"s/a", "s/b"} {
+		n.Write(Put(3, key, "3"), Put(4, key, "4"))
+	}
+	n.Expect("s/*?_time=[now(3s)..]", "[s/a=3 s/a=4 s/b=3 s/b=4]") // all in the spool
 	n.Close()
 	must.Pass(t, n.Open())
 	n.Expect("s/k", "[s/k=2]")
