@@ -86,16 +86,14 @@ func TestOverloadLeavesNothingBehind(t *testing.T) {
 	must.Pass(t, atMost(resident, slices.Max(seen[resident]), 1<<30))
 	t.Logf("%d rounds, %d samples; at the start %.0f goroutines and %.0f files", rounds, sent, idleGoroutines, idleFiles)
 	for name, slack := range map[string]float64{goroutines: 3, files: 8, resident: 64 << 20, heapGoal: 64 << 20} {
-		// The first quarter fills the caches.
-		early, late := median(seen[name][rounds/4:rounds/2+1]), median(seen[name][rounds*3/4:])
-		t.Logf("%s: %.0f in the second quarter, %.0f in the last, at most %.0f", name, early, late, slices.Max(seen[name]))
+		// The first quarter fills the caches. Garbage comes and goes; a leak raises the floor.
+		early, late := slices.Min(seen[name][rounds/4:rounds/2+1]), slices.Min(seen[name][rounds*3/4:])
+		t.Logf("%s: at least %.0f in the second quarter, %.0f in the last, at most %.0f", name, early, late, slices.Max(seen[name]))
 		if late > early+slack {
 			t.Errorf("%s is not flat: %.0f", name, seen[name])
 		}
 	}
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func doneWith(group *sync.WaitGroup) func() bool {
 	var done atomic.Bool

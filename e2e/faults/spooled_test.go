@@ -16,8 +16,8 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-// spooledVolume uploads often, so that kills fall into uploads. Opening it at the
-// end also checks that a rebuild from the place alone gives the node's records.
+// spooledVolume uploads often, so that kills fall into uploads. Opening it
+// also checks that a rebuild from the place alone gives the node's records.
 func spooledVolume(name string) func(*testing.T) durableVolume {
 	return func(t *testing.T) durableVolume {
 		site := testkit.NewSite(t, name)
@@ -37,16 +37,20 @@ func spooledVolume(name string) func(*testing.T) durableVolume {
 		}
 		config := rig.Merge(site.Config, testkit.Config{storagePath + "volume": site.Volume})
 		return durableVolume{config, func(dir string) (backends.Store, error) {
-			left := must.Get(spool.Open(t.Context(), remote(storage), spool.Options{Storage: storage, Dir: dir}))
+			open := func() *spool.Store {
+				return must.Get(spool.Open(t.Context(), remote(storage), spool.Options{Storage: storage, Dir: dir}))
+			}
+			left := open()
 			want := records(t, left)
-			must.Pass(t, left.Drain(t.Context()))
+			must.Pass(t, errors.Join(left.Drain(t.Context()), left.Close())) // or it would tidy under the reader
 			reader := storage
 			reader.ReadOnly = true
 			rebuilt := must.Get(spool.Open(t.Context(), remote(reader), spool.Options{Storage: reader, Dir: t.TempDir()}))
 			if got := records(t, rebuilt); !reflect.DeepEqual(got, want) {
 				t.Errorf("a rebuild gave %d records that differ from the node's %d", len(got), len(want))
 			}
-			return left, rebuilt.Close()
+			must.Pass(t, rebuilt.Close())
+			return open(), nil
 		}}
 	}
 }
