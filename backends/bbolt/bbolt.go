@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -38,6 +39,7 @@ func Open(dir string) (backends.Store, error) {
 		return nil, err
 	}
 	f := &file{space: folder.Space{Files: vfs.Default, Dir: dir}}
+	f.space.Reusable = f.reusable
 	f.damaged, f.alarm = context.WithCancelCause(context.Background())
 	err := f.open(dir)
 	switch {
@@ -125,6 +127,13 @@ func (f *file) Begin() (ordered.Batch, error) {
 	}
 	tx, err := f.db.Begin(true)
 	return &batch{snapshot: snapshot{f, tx}}, err
+}
+
+// reusable counts the free pages. The file never shrinks, so they are all that
+// deletes and retention give back.
+func (f *file) reusable() int64 {
+	stats := f.db.Stats()
+	return int64(stats.FreePageN+stats.PendingPageN) * int64(os.Getpagesize())
 }
 
 func (f *file) Admit(e *backends.Event) error {

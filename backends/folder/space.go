@@ -27,9 +27,11 @@ const (
 // Space refuses writes before the disk is full, since neither Pebble nor a
 // half-finished compaction can go on once it is. It is safe for concurrent use.
 type Space struct {
-	Files  vfs.FS
-	Dir    string
-	credit atomic.Int64
+	Files vfs.FS
+	Dir   string
+	// Reusable, if set, returns the bytes that are free inside the volume's files.
+	Reusable func() int64
+	credit   atomic.Int64
 }
 
 // Admit returns backends.ErrFull if e would take the disk below its floor.
@@ -45,7 +47,11 @@ func (s *Space) Admit(e *backends.Event) error {
 		return fmt.Errorf("read the free space of %s: %w", s.Dir, err)
 	}
 	floor := min(maxFloor, int64(usage.TotalBytes/3))
-	room := (int64(usage.AvailBytes)-floor)/amplification - size
+	free := int64(usage.AvailBytes)
+	if s.Reusable != nil && free >= floor/4 {
+		free += s.Reusable()
+	}
+	room := (free-floor)/amplification - size
 	s.credit.Store(min(room, maxCredit))
 	if room < 0 && (e.Kind == backends.Put || int64(usage.AvailBytes) < floor/4) {
 		return fmt.Errorf("%w: %s has %d MiB free, and varve keeps %d MiB in reserve", backends.ErrFull, s.Dir, usage.AvailBytes>>20, floor>>20)

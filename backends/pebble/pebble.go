@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -52,7 +53,7 @@ func Open(dir string, opts Options) (backends.Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, classify(err)), lock.Close())
 	}
-	return ordered.New(&lsm{db: db, damaged: damaged, lock: lock, settler: settler{db: db, stop: make(chan struct{})}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
+	return ordered.New(&lsm{db: db, reclaimer: newReclaimer(db, opts.Logger), damaged: damaged, lock: lock, settler: settler{db: db, stop: make(chan struct{})}, space: folder.Space{Files: opts.Files, Dir: dir}}), nil
 }
 
 // classify gives Pebble's errors the contract's names.
@@ -66,12 +67,14 @@ func classify(err error) error {
 
 // lsm is an ordered.Map.
 type lsm struct {
-	db      *pebble.DB
-	lock    *pebble.Lock
-	damaged context.Context
-	space   folder.Space
-	settler settler
-	pacer   pacer
+	db        *pebble.DB
+	lock      *pebble.Lock
+	damaged   context.Context
+	space     folder.Space
+	settler   settler
+	reclaimer *reclaimer
+	deleted   atomic.Bool // a delete was admitted, whose tombstone will replace a value
+	pacer     pacer
 }
 
 func (m *lsm) Get(dst, key []byte) ([]byte, error) {
@@ -98,11 +101,18 @@ func (m *lsm) Admit(e *backends.Event) error {
 	if err := ordered.CheckSize(e); err != nil {
 		return err
 	}
-	return m.space.Admit(e)
+	err := m.space.Admit(e)
+	if errors.Is(err, backends.ErrFull) {
+		m.reclaimer.start()
+	} else if e.Kind != backends.Put {
+		m.deleted.Store(true)
+	}
+	return err
 }
 
 func (m *lsm) Close() error {
 	m.settler.close()
+	m.reclaimer.close()
 	return errors.Join(m.db.Close(), m.lock.Close())
 }
 
@@ -112,10 +122,11 @@ func (s snapshot) Iterator() (ordered.Iterator, error) { return newIterator(s.Sn
 
 // batch reads the live tree, which only its own commit changes.
 type batch struct {
-	m      *lsm
-	writes *pebble.Batch
-	room   int // what reserve last made room for
-	err    error
+	m       *lsm
+	writes  *pebble.Batch
+	room    int // what reserve last made room for
+	deletes bool
+	err     error
 }
 
 // Iterator asks for the last level's Bloom filters, which Pebble leaves out as if
@@ -124,8 +135,12 @@ func (b *batch) Iterator() (ordered.Iterator, error) {
 	return newIterator(b.m.db, &pebble.IterOptions{UseL6Filters: true})
 }
 
-func (b *batch) Delete(key []byte) { b.note(b.writes.Delete(key, nil)) }
-func (b *batch) Close() error      { return b.writes.Close() }
+func (b *batch) Close() error { return b.writes.Close() }
+
+func (b *batch) Delete(key []byte) {
+	b.deletes = true
+	b.note(b.writes.Delete(key, nil))
+}
 
 func (b *batch) Set(key, value, tail []byte) {
 	size := len(value) + len(tail)
@@ -165,5 +180,9 @@ func (b *batch) Commit() error {
 	}
 	b.m.pacer.wait(b.m.db, b.writes.Len())
 	b.m.settler.wrote(b.writes.Len())
-	return b.writes.Commit(pebble.NoSync)
+	err := b.writes.Commit(pebble.NoSync)
+	if b.m.deleted.Swap(false) || b.deletes {
+		b.m.reclaimer.clean.Store(false)
+	}
+	return err
 }

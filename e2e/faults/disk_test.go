@@ -21,14 +21,19 @@ func noise(n int) []byte {
 	return b
 }
 
+func onASmallDisk(t *testing.T, settings testkit.Config) *testkit.Server {
+	s := testkit.NewVarve(t, testkit.Storage("s", "k/**", settings), testkit.Config{"adminspace/permissions/write": true})
+	// The server gets a disk of 600 MB in a mount namespace of its own.
+	s.Under = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m disk "$0" && exec "$@"`, s.Data}
+	must.Pass(t, os.Mkdir(s.Data, 0o700))
+	s.Start()
+	return s
+}
+
 func TestAFullDiskRefusesPutsAndRecovers(t *testing.T) {
-	for _, volume := range []string{"pebble", "bbolt"} {
+	for _, volume := range []string{"pebble", "bbolt", "fs"} {
 		t.Run(volume, func(t *testing.T) {
-			s := testkit.NewVarve(t, testkit.Storage("s", "k/**", testkit.Config{"volume": volume}))
-			// The server gets a disk of 600 MB in a mount namespace of its own.
-			s.Under = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=600m disk "$0" && exec "$@"`, s.Data}
-			must.Pass(t, os.Mkdir(s.Data, 0o700))
-			s.Start()
+			s := onASmallDisk(t, testkit.Config{"volume": volume})
 			hog := fmt.Sprintf("/proc/%d/root%s/hog", s.PID(), s.Data)
 			must.Pass(t, os.WriteFile(hog, make([]byte, 100<<20), 0o600))
 			session, c := dial(t, s)
@@ -84,5 +89,36 @@ func TestMaxSizeBoundsAnArchive(t *testing.T) {
 	}
 	if got := values(t, c, "k/7?_agg=count;_time=[..now(-150s)]"); len(got) > 0 {
 		t.Errorf("the oldest history is left: %v", got)
+	}
+}
+
+// Nobody frees anything here but retention, which must give the space back to
+// the disk although no write arrives that would start a compaction.
+func TestRetentionEmptiesAFullDiskByItself(t *testing.T) {
+	for _, volume := range []string{"pebble", "bbolt"} {
+		t.Run(volume, func(t *testing.T) {
+			s := onASmallDisk(t, testkit.Config{"volume": volume, "history": "all", "retention/max_age": "1h"})
+			session, c := dial(t, s)
+			var err error
+			for i := 0; err == nil && i < 1000; i++ {
+				events := make([]backends.Event, 100)
+				for key := range events {
+					events[key].Key, events[key].Payload = fmt.Sprint("k/", key), noise(10_000)
+				}
+				err = c.WriteBatch(t.Context(), events, 1)
+			}
+			if must.Pass(t, session.Close()); !errors.Is(err, client.ErrFull) {
+				t.Fatalf("the last write gave %v", err)
+			}
+			if code, body := s.HTTP(http.MethodPut, "/@/local/router/config/plugins/storage_manager/storages/s/retention", `{"max_age": "1s"}`); code != http.StatusOK {
+				t.Fatalf("shortening the retention gave %d %s", code, body)
+			}
+			testkit.EventuallyEqual(t, 0, func() float64 { return metric(t, s, "varve_storage_history_bytes") })
+			session, c = dial(t, s)
+			defer session.Close()
+			// It is admitted only with room for four times its size.
+			value := noise(60 << 20)
+			testkit.Eventually(t, func() error { _, err := c.Put(t.Context(), "k/again", value, 1); return err })
+		})
 	}
 }
