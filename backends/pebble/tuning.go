@@ -29,7 +29,7 @@ func tuning(dir string, opts Options, lock *pebble.Lock, damaged context.Context
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cacheBytes,
 		MemTableSize:                memTableBytes,
-		MemTableStopWritesThreshold: 3,
+		MemTableStopWritesThreshold: maxMemTables,
 		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       1000, // the pacer acts long before
 		// Level 0 must not wait for a long compaction further down.
