@@ -14,6 +14,7 @@ const objectsPerStep = 1024
 
 // Restore implements spool.Remote.
 func (a *Archive) Restore(ctx context.Context, r *spool.Restorer) error {
+	a.journal = journal{} // an earlier attempt may have listed it
 	if err := a.replayJournal(ctx, r); err != nil {
 		return err
 	}

@@ -185,3 +185,21 @@ func testReadAhead(t *testing.T, b *bucket) {
 		t.Errorf("the scan took %d requests", reads.Load())
 	}
 }
+
+// The owner merges a segment away while the reader rebuilds its index.
+func testReaderBesideOwner(t *testing.T, b *bucket) {
+	owner := Start(t, b.Place, Storage(true))
+	owner.Write(Put(1, "s/k", "1"), Put(1, "s/gone", "1"))
+	owner.Drain()
+	var moved atomic.Bool
+	storage := Storage(true)
+	storage.ReadOnly = true
+	reader := Start(t, b.Through(t, func(w http.ResponseWriter, r *http.Request, _ string, pass http.Handler) {
+		if strings.HasSuffix(r.URL.Path, ".seg") && !moved.Swap(true) {
+			owner.Write(Put(2, "s/k", "2"), Remove(backends.Purge, 2, "s/gone"))
+			owner.Close()
+		}
+		pass.ServeHTTP(w, r)
+	}), storage)
+	reader.Expect("s/**?_time=[..]", "[s/k=1 s/k=2]")
+}

@@ -91,7 +91,8 @@ func TestS3(t *testing.T) {
 		"other programs' changes are followed":     testFollow,
 		"a scan of history reads ahead":            testReadAhead,
 		"a page that a successor replaces is kept": testLatePage,
-		"TLS": testTLS,
+		"a reader opens beside a busy owner":       testReaderBesideOwner,
+		"TLS":                                      testTLS,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

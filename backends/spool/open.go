@@ -32,6 +32,8 @@ const (
 	startPatience = 3 * time.Second
 	// closePatience is how long Close goes on uploading.
 	closePatience = 8 * time.Second
+	// readOnlyAttempts is how often a read-only store starts its rebuild.
+	readOnlyAttempts = 8
 )
 
 // Options describe a store.
@@ -157,7 +159,12 @@ func (s *Store) connect(ctx context.Context, id identity) error {
 	case s.options.ReadOnly && id.Owner != "" && now.end != now.done:
 		return errors.New("the spool holds writes that were not uploaded; start once without read_only")
 	case s.options.ReadOnly:
-		return s.rebuild(ctx, id, l)
+		// The owner may tidy away what is being read.
+		err = ErrMoved
+		for i := 0; i < readOnlyAttempts && errors.Is(err, ErrMoved); i++ {
+			err = s.rebuild(ctx, id, l)
+		}
+		return err
 	case usable && l == nil:
 		return s.leaseMissing()
 	case !usable || !s.mine(l):
@@ -187,7 +194,7 @@ func (s *Store) rebuild(ctx context.Context, was identity, l *lease) (err error)
 			}
 		}
 	}
-	if was != (identity{}) {
+	if was != (identity{}) || s.options.ReadOnly {
 		now := s.progress()
 		if err := s.discardLocal(was.Built && was.Owner != "" && now.end != now.done); err != nil {
 			return err
