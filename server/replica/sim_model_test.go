@@ -171,6 +171,10 @@ func (r *trial) comparePast(n *node, key string, horizon hlc.Time) error {
 			_, known := older.at(key, t)
 			return older != n && older.config.History && known
 		}
+		// What a replica without history gives from before another's birth makes a gap.
+		if !known && t < hlc.FromTime(simStart.Add(r.spread/2)) && slices.ContainsFunc(r.nodes, func(o *node) bool { return !o.config.History }) {
+			continue
+		}
 		joinedLater := n == r.newcomer && n.heritage == nil && t < hlc.FromTime(n.born.Add(-r.spread))
 		if t < horizon && (!known || !joinedLater || slices.ContainsFunc(r.nodes, told)) {
 			continue
