@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -289,4 +290,47 @@ func TestAStoreThatIsBehindSkipsFilesAndLosesNothing(t *testing.T) {
 	if files := contents(t, dir); files["old"] != Large("2") || files["new"] != "2" {
 		t.Errorf("after a rebuild the folder holds %.10q", files)
 	}
+}
+
+func TestAFileTakesThePlaceOfAFolderInOneUpload(t *testing.T) {
+	dir := t.TempDir()
+	n := Start(t, placeAt(t, fs.Settings{Dir: dir}), Storage(false))
+	var puts, deletes []backends.Event
+	for i := range 64 { // more than are removed at once
+		key := fmt.Sprint("s/a/b/", i)
+		puts, deletes = append(puts, Put(1, key, "v")), append(deletes, Remove(backends.Delete, 2, key))
+	}
+	n.Write(puts...)
+	n.Drain()
+	n.Write(append(deletes, Put(2, "s/a", "a"))...)
+	if n.Drain(); contents(t, dir)["a"] != "a" {
+		t.Errorf("the folder holds %.10q", contents(t, dir))
+	}
+}
+
+// killed is a remote whose first upload lands, and is never known to have.
+type killed struct {
+	spool.Remote
+	once sync.Once
+}
+
+func (r *killed) Upload(ctx context.Context, c *spool.Catalog, b *spool.Batch) (err error) {
+	r.once.Do(func() { err = r.Remote.Upload(ctx, c, b) })
+	return errors.Join(err, backends.ErrUnavailable)
+}
+
+func TestAFileOfAnUnfinishedUploadDoesNotOutliveItsDelete(t *testing.T) {
+	place := placeAt(t, fs.Settings{Dir: t.TempDir()})
+	first := Start(t, Place{Remote: func(s spool.Storage) spool.Remote { return &killed{Remote: place.Remote(s)} }}, Storage(false))
+	first.Write(Put(1, "s/k", "deleted"))
+	first.AwaitFailures(1)
+	first.Write(Remove(backends.Delete, 2, "s/k"), Put(2, "s/backlog", strings.Repeat("x", 9<<20)))
+	first.Close()
+
+	n := NewNode(t, place, Storage(false))
+	n.Options.Dir = first.Options.Dir
+	must.Pass(t, n.Open())
+	n.Drain()
+	n.Follow()
+	n.Expect("s/k", "[]")
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -160,7 +161,8 @@ func (f *files) Sync() error {
 		group.Go(func() error {
 			dir := key.(string)
 			err := folder.Sync(vfs.Default, dir)
-			if err == nil || errors.Is(err, fs.ErrNotExist) {
+			// It may have been removed since, and a file may have its parent's name.
+			if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 				return nil
 			}
 			f.touch(dir)

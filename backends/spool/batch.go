@@ -27,7 +27,8 @@ type Batch struct {
 	Horizons *backends.Horizons
 	// Local reads heads, as of this batch or later.
 	Local backends.Reader
-	// Behind says that much more is waiting in the spool.
+	// Behind says that much more is waiting in the spool. Only a first attempt
+	// says so: a later one must take over all that an earlier one has written.
 	Behind bool
 
 	events, bytes uint64

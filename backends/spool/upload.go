@@ -95,9 +95,9 @@ func (s *Store) step(ctx context.Context, hurry bool) error {
 
 func (s *Store) uploadBatch(ctx context.Context, now state) error {
 	var b *Batch
-	if err := s.read(func(local backends.Reader) error {
-		next, err := readProgress(local, nextSpace)
-		if err == nil {
+	var next progress
+	if err := s.read(func(local backends.Reader) (err error) {
+		if next, err = readProgress(local, nextSpace); err == nil {
 			b, err = readBatch(local, now.done.position, next.position)
 		}
 		return err
@@ -122,7 +122,8 @@ func (s *Store) uploadBatch(ctx context.Context, now state) error {
 	}
 	return s.withCatalog(func(c *Catalog) error {
 		done, end := progress{b.Last, now.done.events + b.events, now.done.bytes + b.bytes}, s.progress().end
-		b.Local, b.Behind = c.local, end.events-done.events >= batchEvents/2 || end.bytes-done.bytes >= batchBytes/2
+		behind := end.events-done.events >= batchEvents/2 || end.bytes-done.bytes >= batchBytes/2
+		b.Local, b.Behind = c.local, behind && next.position == 0
 		if err := errors.Join(s.remote.Upload(ctx, c, b), c.err); err != nil {
 			return err
 		}
