@@ -128,3 +128,16 @@ func testBusy(t *testing.T, d *database) {
 	n.Rebuild()
 	n.Expect("s/k?_time=[..]", "[s/k=1 s/k=2]")
 }
+
+func testLateHistory(t *testing.T, d *database) {
+	first := StartStall(t, d.Place, true)
+	first.FreezeAt("/write", "kind=PUT")
+	first.Write(Put(1, "s/k", "purged"), Put(1, "s/all/k", "purged"))
+	second := first.Successor(d.Place)
+	second.Write(Remove(backends.Purge, 2, "s/k"), Remove(backends.Purge, 2, "s/all/*"), Put(3, "s/k", "3"))
+	second.Drain()
+	first.Thaw()
+	first.Close()
+	second.Rebuild()
+	second.Expect("s/**?_time=[..]", "[s/k=3]")
+}

@@ -93,6 +93,7 @@ func TestInfluxDB(t *testing.T) {
 		"a policy set later drops no upload":    testLaterPolicy,
 		"a late sweep removes nothing":          testLateSweep,
 		"a late record replaces nothing":        testLateRecord,
+		"a late point stays purged":             testLateHistory,
 		"varying members make bounded fields":   testVaryingMembers,
 		"wildcards share a series":              testWildcardSeries,
 		"another shard's type hides no value":   testTypeInAnotherShard,

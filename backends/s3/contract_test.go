@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/backends/spool"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
 	"github.com/varve-io/varve/internal/must"
+	"github.com/varve-io/varve/internal/testkit"
 )
 
 func testLateRequests(t *testing.T, newBucket func(*testing.T) *bucket) {
@@ -29,9 +30,6 @@ func testLateRequests(t *testing.T, newBucket func(*testing.T) *bucket) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "removal" && os.Getenv("VARVE_TEST_S3") == "minio" {
-				t.Skip("this MinIO ignores If-Match on a delete, as docs/volumes.md says")
-			}
 			b := newBucket(t)
 			b.settings.Interval = time.Millisecond
 			first := StartStall(t, b.Place, true)
@@ -44,7 +42,14 @@ func testLateRequests(t *testing.T, newBucket func(*testing.T) *bucket) {
 			second.Drain()
 			first.Thaw()
 			first.Close()
-			second.Rebuild()
+			if second.Rebuild(); name == "removal" && os.Getenv("VARVE_TEST_S3") == "minio" {
+				// It ignores If-Match on a delete, which so counts as another program's.
+				if got := second.List("s/k"); !strings.HasPrefix(got, "error: ") {
+					t.Errorf("before the next listing, the removed value gave %s", got)
+				}
+				second.Follow()
+				testkit.EventuallyEqual(t, "[]", func() string { return second.List("s/k") })
+			}
 			second.Expect("s/k?_time=[..]", fmt.Sprintf("[s/k=%-20s s/k=%-20s]", "1", "3"))
 		})
 	}

@@ -130,7 +130,7 @@ func (r *Restorer) Flush() error {
 			tx.SetRecord(&e)
 		}
 		for key, events := range r.history {
-			tx.EditHistory(key, backends.HistoryEdit{Add: Settle(events)})
+			tx.EditHistory(key, sincePurge(Settle(events)))
 		}
 		for i := range r.wildcards {
 			tx.AddWildcard(&r.wildcards[i])
@@ -151,4 +151,15 @@ func (r *Restorer) Flush() error {
 		r.Catalog.local = newer
 	}
 	return errors.Join(err, r.err)
+}
+
+// sincePurge adds sorted events, and erases all before the last purge among them.
+// A former owner's request may have landed after that was carried out.
+func sincePurge(events []*backends.Event) backends.HistoryEdit {
+	for i, e := range slices.Backward(events) {
+		if e.Kind == backends.Purge {
+			return backends.HistoryEdit{EraseBefore: e.Timestamp, Add: events[i:]}
+		}
+	}
+	return backends.HistoryEdit{Add: events}
 }
