@@ -51,6 +51,7 @@ type site struct {
 	session      *netcore.Session
 	client       *client.Client
 	changed      int    // how many groups wildcard updates have taken
+	numbered     int    // how many sample numbers writes have taken
 	scratch      string // a folder
 	output       bytes.Buffer
 }

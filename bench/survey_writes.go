@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/varve-io/varve/backends"
@@ -18,6 +17,16 @@ func (s *site) alone() {
 	}
 }
 
+// unused returns the first of n sample numbers that no write has had, so that an
+// earlier write cannot pass a later one's check.
+func (s *site) unused(n int) int {
+	s.numbered += n
+	return s.samples + s.numbered - n
+}
+
+// keyStride scatters single writes over the keys.
+const keyStride = 7919
+
 func (s *site) puts(way string, acks int) (float64, work) {
 	if acks == 1 {
 		s.alone()
@@ -27,8 +36,8 @@ func (s *site) puts(way string, acks int) (float64, work) {
 		return s.stock("", args{"parameters": fmt.Sprint("_op=put;_acks=", acks), "write": true, "replies": 1, "seconds": s.cellTime().Seconds()}), least
 	}
 	var n int
-	seconds := s.median(func(i int) time.Duration {
-		n = s.samples + i*7919
+	seconds := s.median(func(int) time.Duration {
+		n = s.unused(keyStride)
 		return s.write(way, backends.Put, s.key(n), n, acks)
 	})
 	s.get(byGo, read{expr: s.key(n), replies: 1, first: n, end: n + 1})
@@ -38,29 +47,34 @@ func (s *site) puts(way string, acks int) (float64, work) {
 // publish sends puts without waiting for each, until the last can be read.
 func (s *site) publish(way string) (float64, work) {
 	s.alone()
-	n, last := s.burst(), s.samples
+	n := s.burst()
+	first := s.unused(n)
+	last, line := first, bytes.Repeat([]byte("x"), s.valueSize)
 	var took time.Duration
 	switch way {
 	case byREST:
 		n = min(n, 1000)
 		for i := range n {
-			last = s.samples + i
+			last = first + i
 			took += s.request(http.MethodPut, s.key(last)+"?_acks=0", s.value(last))
 		}
 	case byCLI: // lines of text, on one key
-		took = s.command(s.server, bytes.Repeat([]byte(strings.Repeat("x", s.valueSize)+"\n"), n), "pub", s.key(last), "-")
-		took += s.write(byGo, backends.Put, s.key(last), last, 1)
+		took = s.command(s.server, bytes.Repeat(append(line, '\n'), n), "pub", s.key(last), "-")
 	default:
 		took = s.clock(func() error {
 			for i := range n {
-				last = s.samples + i
+				last = first + i
 				s.check(s.session.Put(s.key(last), s.value(last)))
 			}
 			return nil
 		})
 	}
 	took += s.write(byGo, backends.Put, probeKey, 0, 1)
-	s.get(byGo, read{expr: s.key(last), replies: 1, first: last, end: last + 1})
+	if way != byCLI {
+		s.get(byGo, read{expr: s.key(last), replies: 1, first: last, end: last + 1})
+	} else if s.request(http.MethodGet, s.key(last)+"?_raw", nil); !bytes.Equal(s.output.Bytes(), line) {
+		s.failf("%s holds %.100q", s.key(last), s.output.Bytes())
+	}
 	least := s.storing(n)
 	if way == byREST {
 		least.trips = n
@@ -106,8 +120,10 @@ func updating(name string, kind backends.Kind) feature {
 func (s *site) deletes(way string) (float64, work) {
 	s.alone()
 	var key string
-	seconds := s.median(func(i int) time.Duration {
-		key = s.key(s.keys - 1 + i*7919)
+	seconds := s.median(func(int) time.Duration {
+		key = s.key(s.unused(keyStride))
+		_, err := s.client.Put(context.Background(), key, nil, 1) // an earlier feature may have deleted it
+		s.check(err)
 		return s.write(way, backends.Delete, key, 0, 1)
 	})
 	if replies, _ := s.values(key); replies > 0 {
