@@ -116,6 +116,10 @@ func TestSimulationCatchesPlantedBugs(t *testing.T) {
 		collects = func(r *trial) bool { return r.collects }
 		limited  = func(r *trial) bool { return r.limited }
 		retains  = func(r *trial) bool { return r.timely && !r.collects && r.nodes[0].config.MaxAge > 0 }
+		sweeps   = func(r *trial) bool {
+			r.sweeping = true
+			return retains(r)
+		}
 	)
 	for name, bug := range map[string]struct {
 		// shows spares the runs in which the bug cannot.
@@ -129,7 +133,7 @@ func TestSimulationCatchesPlantedBugs(t *testing.T) {
 		"a rebuilt node is not reviewed": {collects, func(_ *node, s store) store { return skipsReview{s} }},
 		"gaps in history go unnoted":     {retains, func(_ *node, s store) store { return notesNoGaps{s} }},
 		"large values vanish silently":   {limited, func(n *node, s store) store { return refusesSilently{s, n} }},
-		"baselines lack wildcards":       {retains, func(_ *node, s store) store { return omitsWildcards{s} }},
+		"baselines lack wildcards":       {sweeps, func(_ *node, s store) store { return omitsWildcards{s} }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(5000) {

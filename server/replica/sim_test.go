@@ -66,6 +66,8 @@ type trial struct {
 	collects, timely, late bool
 	// limited says that some volumes refuse large values.
 	limited bool
+	// sweeping makes a third of the writes puts on one wildcard.
+	sweeping bool
 	// spread is how far clocks may be apart.
 	spread time.Duration
 	// away is down and stays so. newcomer has joined a group that was running.
@@ -280,6 +282,9 @@ func (r *trial) newEvent(n *node) backends.Event {
 	e := backends.Event{Key: simKeys[r.random.IntN(len(simKeys))], Kind: kinds[r.random.IntN(len(kinds))]}
 	if r.one(7) || r.timely && r.one(7) {
 		e.Key = simExprs[r.random.IntN(len(simExprs))]
+	}
+	if r.sweeping && r.one(3) {
+		e.Key, e.Kind = simExprs[0], backends.Put
 	}
 	at := n.clock()
 	if r.collects && !r.nodes[0].config.History && r.one(4) {
