@@ -15,6 +15,9 @@ const (
 	// maintenancePeriod is how often retention is looked at. While it has work,
 	// it takes turns with the batches.
 	maintenancePeriod = 250 * time.Millisecond
+	// Its turn is as long as the batch's was, up to maxTurn, so that it keeps up
+	// with writes at full rate.
+	maxTurn = 40 * time.Millisecond
 	// maxSweeps is how many wildcards may wait for their sweep before senders
 	// are made to wait too.
 	maxSweeps = 1024
@@ -41,11 +44,13 @@ func (s *Storage) mergeLoop() {
 	tick := time.NewTicker(maintenancePeriod)
 	defer tick.Stop()
 	for last := false; !last; {
+		var took time.Duration
 		queued, swept := s.ledger.Sweeps()
 		if queued-swept < maxSweeps && m.awaitBatch(tick.C, queued > swept || m.maintaining) {
 			last = m.mergeBatch()
+			took = min(time.Since(m.lastBatch), maxTurn)
 		}
-		if queued > swept || m.maintaining {
+		for start, more := time.Now(), queued > swept || m.maintaining; more; more = m.maintaining && time.Since(start) < took {
 			m.maintain()
 		}
 		m.release()

@@ -70,11 +70,12 @@ type Ledger struct {
 
 	// The rest belongs to the writer.
 	writer
-	sweeps sweepQueue
-	groups grouper
-	pruned [passCount]logPlace
-	untidy map[uint64]uint64 // second → the next of its log blocks to tidy
-	stale  bool              // a commit failed, so memory may be ahead of the store
+	sweeps  sweepQueue
+	groups  grouper
+	pruned  [passCount]logPlace
+	pruning stretch
+	untidy  map[uint64]uint64 // second → the next of its log blocks to tidy
+	stale   bool              // a commit failed, so memory may be ahead of the store
 }
 
 // Open reads the ledger in store. It rebuilds the index if there is none or

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/server/storage/ledger"
+	"github.com/varve-io/varve/server/storage/ledger/ledgertest"
 )
 
 func maintain(l *ledger.Ledger, now hlc.Time) {
@@ -210,4 +211,28 @@ func TestChangedSettingsAreRightOrRefused(t *testing.T) {
 	if _, err := ledger.Open(store, settings(false)); err == nil || !strings.Contains(err.Error(), "history") {
 		t.Errorf("dropping history gave %v", err)
 	}
+}
+
+func TestPruningTakesSmallStepsAndResumesAfterACrash(t *testing.T) {
+	store, config := memory.Open(), settings(true)
+	config.MaxAge = time.Minute
+	l := must.Get(ledger.Open(store, config))
+	apply(l, slices.Concat(manyKeys(1000, 1), manyKeys(1000, 1.5), manyKeys(1000, 500))...)
+	unpruned := func() (n int) {
+		for _, e := range manyKeys(1000, 0) {
+			n += len(stored(t, l, e.Key)) - 2
+		}
+		return n
+	}
+	for unpruned() == 1000 {
+		must.Get(l.Maintain(at(510)))
+	}
+	if n := unpruned(); n < 500 {
+		t.Errorf("one step left only %d keys", n)
+	}
+	l = must.Get(ledger.Open(store, config))
+	if maintain(l, at(510)); unpruned() != 0 {
+		t.Errorf("%d keys kept an old version", unpruned())
+	}
+	must.Pass(t, ledgertest.Audit(l))
 }

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +35,7 @@ func (p pass) key() []byte { return []byte{progressSpace, byte(p)} }
 func wholeSecond(t hlc.Time) hlc.Time { return t &^ (hlc.Second - 1) }
 
 func (l *Ledger) loadProgress(r backends.Reader) error {
+	l.pruning = stretch{}
 	for p := range passCount {
 		place, err := r.Lookup(nil, p.key())
 		if err != nil {
@@ -60,10 +59,13 @@ func (l *Ledger) Maintain(now hlc.Time) (worked bool, err error) {
 }
 
 func (l *Ledger) retain(now hlc.Time) (worked bool, err error) {
+	if len(l.pruning.keys) > 0 {
+		return true, l.write(l.prune)
+	}
 	horizons := l.Horizons()
 	for p := range passCount {
 		if end := secondOf(p.horizon(&horizons)); l.pruned[p].second < end {
-			return true, l.write(func() error { return l.prune(p, end) })
+			return true, l.write(func() error { return l.beginPruning(p, end) })
 		}
 	}
 	due, err := l.dueHorizons(horizons, now)
@@ -198,73 +200,4 @@ func (l *Ledger) moveHorizons(h backends.Horizons) error {
 	}
 	l.tx.SetHorizons(h)
 	return nil
-}
-
-// prune does one step of a pass, which ends at second "end".
-func (l *Ledger) prune(p pass, end uint64) error {
-	from, reached := l.pruned[p], logPlace{second: end}
-	keys, logged := map[string]struct{}{}, 0
-	for entry, err := range l.tx.Index(from.key(), reached.key()) {
-		if err != nil {
-			return err
-		}
-		if len(keys) >= stepEvents || logged >= 32*stepEvents {
-			reached = decodeLogPlace(entry.Key[1:])
-			break
-		}
-		if err := eachLoggedKey(entry.Value, func(key string) {
-			logged++
-			if _, seen := keys[key]; !seen {
-				keys[strings.Clone(key)] = struct{}{}
-			}
-		}); err != nil {
-			return err
-		}
-	}
-	l.pruned[p] = reached
-	l.tx.SetIndex(p.key(), reached.append(nil))
-	if p == historyPass {
-		return l.pruneHistory(slices.Sorted(maps.Keys(keys)), from.second, reached.second, end)
-	}
-	return l.pruneRecords(slices.Sorted(maps.Keys(keys)))
-}
-
-// pruneHistory leaves each key only its newest event up to the second that was
-// reached, and takes the finished seconds out of the History set.
-func (l *Ledger) pruneHistory(keys []string, from, reached, end uint64) error {
-	until := cell{Seconds, min(reached+1, end)}.start()
-	for _, key := range keys {
-		baseline, err := newestBefore(l.tx, key, until)
-		if err != nil {
-			return err
-		}
-		if baseline != nil {
-			l.tx.EditHistory(key, backends.HistoryEdit{EraseBefore: baseline.Timestamp})
-		}
-	}
-	return eachTally(l.tx, Seconds, from, reached, func(at cell, t *tally) bool {
-		c := l.change(at)
-		c.sums[History] = Sum{t.sums[History].Fingerprint, -t.sums[History].Count}
-		c.bytes = -t.bytes
-		return true
-	})
-}
-
-func (l *Ledger) pruneRecords(keys []string) error {
-	records, err := l.tx.Records(backends.Heads)
-	if err != nil {
-		return err
-	}
-	h := l.horizons.Load()
-	for _, key := range keys {
-		record := records.Find(key)
-		if record == nil || record.Origin().Time >= h.Expiry && (record.Kind == backends.Put || record.Timestamp.Time >= h.Tombstones) {
-			continue
-		}
-		if l.settings.History {
-			l.tx.EditHistory(key, backends.HistoryEdit{EraseBefore: justAfter(record.Timestamp)})
-		}
-		l.setRecord(record, nil)
-	}
-	return records.Close()
 }
