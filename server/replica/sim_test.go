@@ -385,3 +385,24 @@ func (r *trial) mayWipe() bool {
 		return n.engine == nil || n.engine.Status().Members != len(r.nodes) || n.config.TTL > 0
 	})
 }
+
+// Whatever has happened, a group that is whole again drops all its tombstones.
+func TestSimulatedGroupsGoOnCollecting(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		r := newTrial(newWorld(seed))
+		if !r.collects {
+			continue
+		}
+		must.Pass(t, r.simulate())
+		if slices.ContainsFunc(r.nodes, func(n *node) bool { return n.config.History && n.config.MaxAge == 0 }) {
+			continue // an archive keeps them
+		}
+		r.run(90 * time.Second)
+		for _, n := range r.nodes {
+			if newest := r.events[len(r.events)-1].Timestamp.Time; n.ledger.Horizons().Tombstones <= newest {
+				t.Fatalf("seed %d: node %v has not collected\n%s", seed, n.id, r.dump())
+			}
+		}
+		must.Pass(t, r.compare())
+	}
+}
