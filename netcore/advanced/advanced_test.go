@@ -200,7 +200,7 @@ func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
 
 func TestNumbersWrap(t *testing.T) {
 	var got []uint32
-	st := stream{origin: origin{numbered: true}, heldBytes: new(int), missed: func(uint32) { t.Error("a miss") }}
+	st := stream{origin: origin{numbered: true}, backlog: new(backlog), missed: func(uint32) { t.Error("a miss") }}
 	st.deliver = func(s *netcore.Sample) { got = append(got, s.Source.Sequence) }
 	for _, n := range []uint32{0, 1<<32 - 1, 1, 0} {
 		st.hold(&netcore.Sample{Source: netcore.Source{Sequence: n}})
@@ -234,7 +234,7 @@ func TestWhatASubscriberHoldsIsBounded(t *testing.T) {
 		}
 		before := *delivered
 		receive(limit.entity(uint32(limit.fits)), uint32(limit.fits), limit.size)
-		if before != 0 || *delivered != 1 || s.heldBytes > maxHeldBytes || len(s.streams) > maxStreams {
+		if before != 0 || *delivered != 1 || s.backlog.bytes > maxHeldBytes || len(s.streams) > maxStreams {
 			t.Errorf("%s: %d stopped waiting within the limit, and %d past it", name, before, *delivered)
 		}
 	}
@@ -267,4 +267,23 @@ func TestAHistoryThatFailsIsReported(t *testing.T) {
 		s.subscribe(SubscriberConfig{History: true, OnError: func(err error) { s.note(err.Error()) }})
 		s.expect("volume down")
 	})
+}
+
+func TestOnePublishersBacklogCostsNoOtherItsHistory(t *testing.T) {
+	s, receive, _ := waitingSubscriber(t)
+	var quiet []uint32
+	s.handler = func(sample *netcore.Sample) {
+		if sample.Source.Entity == 1 {
+			quiet = append(quiet, sample.Source.Sequence)
+		}
+	}
+	for i := range uint32(70) {
+		receive(0, i, 1<<20)
+	}
+	receive(1, 1, 1<<20) // live, and ahead of its history
+	receive(1, 0, 1<<20)
+	s.streams[origin{hlc.ID{1}, 1, true}].flush()
+	if !slices.Equal(quiet, []uint32{0, 2}) {
+		t.Errorf("the other publisher's samples are %v", quiet)
+	}
 }

@@ -18,13 +18,20 @@ type stream struct {
 	last    uint32        // number of the last sample delivered
 	stamp   hlc.Timestamp // its timestamp
 	held    []*netcore.Sample
-	// heldBytes is shared by all streams of a subscriber.
-	heldBytes *int
+	bytes   int // of held
+	backlog *backlog
 
 	asking int  // queries for it that are running
 	again  bool // a gap has opened since the last one started
 	alive  bool // its token is
 	seen   time.Time
+}
+
+// backlog is what all streams of a subscriber hold.
+type backlog struct {
+	bytes int
+	// largest held the most when it was last compared with another.
+	largest *stream
 }
 
 func (s *stream) compare(a, b *netcore.Sample) int {
@@ -62,19 +69,33 @@ func (s *stream) pass(sample *netcore.Sample) {
 
 func (s *stream) pop() (oldest *netcore.Sample) {
 	oldest, s.held[0], s.held = s.held[0], nil, s.held[1:]
-	*s.heldBytes -= sizeOf(oldest)
+	s.count(-sizeOf(oldest))
 	return oldest
 }
 
+func (s *stream) count(bytes int) {
+	s.bytes += bytes
+	s.backlog.bytes += bytes
+}
+
 // hold keeps a copy of a sample until those before it have come. Past a
-// limit, the oldest stops waiting.
+// limit, the oldest of the publisher that takes the room stops waiting: a quiet
+// one's live sample would else go ahead of its history, which is then dropped.
 func (s *stream) hold(sample *netcore.Sample) {
 	if at, repeated := slices.BinarySearchFunc(s.held, sample, s.compare); !repeated {
 		s.held = slices.Insert(s.held, at, sample.Clone())
-		*s.heldBytes += sizeOf(sample)
+		s.count(sizeOf(sample))
 	}
-	for len(s.held) > maxHeld || len(s.held) > 0 && *s.heldBytes > maxHeldBytes {
+	if len(s.held) > maxHeld {
 		s.pass(s.pop())
+	}
+	for b := s.backlog; ; b.largest.pass(b.largest.pop()) {
+		if b.largest == nil || b.largest.bytes < s.bytes {
+			b.largest = s
+		}
+		if b.bytes <= maxHeldBytes {
+			return
+		}
 	}
 }
 

@@ -69,9 +69,9 @@ type Subscriber struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	mu        sync.Mutex // held around handler, OnMiss and OnError
-	streams   map[origin]*stream
-	heldBytes int
+	mu      sync.Mutex // held around handler, OnMiss and OnError
+	streams map[origin]*stream
+	backlog backlog
 	// asking counts the running queries that any publisher may answer.
 	asking int
 }
@@ -123,7 +123,7 @@ func (s *Subscriber) stream(o origin) *stream {
 		if len(s.streams) >= maxStreams {
 			s.forgetOne()
 		}
-		st = &stream{origin: o, deliver: s.deliver, heldBytes: &s.heldBytes}
+		st = &stream{origin: o, deliver: s.deliver, backlog: &s.backlog}
 		st.missed = func(count uint32) {
 			if s.cfg.OnMiss != nil && s.ctx.Err() == nil {
 				s.cfg.OnMiss(Miss{netcore.Source{ID: o.id, Entity: o.entity, Sequence: st.last + 1}, count})
