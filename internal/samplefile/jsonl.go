@@ -2,6 +2,7 @@ package samplefile
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -74,7 +75,7 @@ func appendBase64(b []byte, name string, content []byte) []byte {
 func (r *Reader) eachJSON(visit func(*netcore.Sample, int) error) error {
 	var row jsonRow
 	for line, last := 1, false; !last; line++ {
-		text, err := r.readLine()
+		text, err := r.readLine(maxLineBytes)
 		if last = errors.Is(err, io.EOF); err != nil && !last {
 			return atLine(line, err)
 		}
@@ -93,16 +94,18 @@ func (r *Reader) eachJSON(visit func(*netcore.Sample, int) error) error {
 
 // readLine is ReadString with a limit. A bufio.Scanner would search a long line
 // from its start after every read.
-func (r *Reader) readLine() (string, error) {
+func (r *Reader) readLine(limit int) (string, error) {
 	var line strings.Builder
-	for line.Len() <= maxLineBytes {
+	for {
 		part, err := r.source.ReadSlice('\n')
+		if line.Len()+len(bytes.TrimSuffix(part, []byte("\n"))) > limit {
+			return "", fmt.Errorf("it is longer than %d MiB", limit>>20)
+		}
 		line.Grow(len(part)) // which doubles
 		if line.Write(part); !errors.Is(err, bufio.ErrBufferFull) {
 			return line.String(), err
 		}
 	}
-	return "", fmt.Errorf("it is longer than %d MiB", maxLineBytes>>20)
 }
 
 // jsonRow is a sample being read, and the members that depend on each other.
