@@ -38,3 +38,15 @@ func TestALongKeyGetsAHashedMeasurement(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyGetsOnlySoManyFields(t *testing.T) {
+	var known graphFields
+	for i := range 64 + 1 {
+		if admitted := known.admit(fmt.Append(nil, i)); admitted != (i < 64) {
+			t.Errorf("field %d: %v", i+1, admitted)
+		}
+	}
+	if !known.admit([]byte("0")) {
+		t.Error("a known field is left out")
+	}
+}
