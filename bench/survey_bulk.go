@@ -21,11 +21,13 @@ func (s *site) load(string) (float64, work) {
 	if !isSpooled(s.surveyCase) {
 		s.settle(s.server.Process)
 	}
+	s.loading = o.Seconds
 	return o.Seconds, s.storing(s.samples)
 }
 
-// upload times a stop, which sends the service what is in the spool without
-// waiting for the next interval, and the rest after a new start.
+// upload adds to the ingest, during which uploads begin, the time of a stop,
+// which sends the service what is in the spool without waiting for the next
+// interval, and of the rest after a new start.
 func (s *site) upload(string) (float64, work) {
 	took := s.clock(func() error {
 		s.check(s.server.Stop())
@@ -37,7 +39,7 @@ func (s *site) upload(string) (float64, work) {
 	s.client = client.New(s.session, rig.Patience)
 	least := s.moving(s.samples)
 	least.starts = 1
-	return took.Seconds(), least
+	return s.loading + took.Seconds(), least
 }
 
 func (s *site) expectLines(want int) {

@@ -54,6 +54,8 @@ type site struct {
 	numbered     int    // how many sample numbers writes have taken
 	scratch      string // a folder
 	output       bytes.Buffer
+	// loading is how many seconds the ingest took.
+	loading float64
 }
 
 func newSite(t *trial, c surveyCase) *site {
