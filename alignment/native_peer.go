@@ -48,9 +48,9 @@ func (e *Engine) hearVarve(now time.Time, g group, replica hlc.ID, payload []byt
 // compareVarve returns the pull that p's announcement calls for, if any.
 func (e *Engine) compareVarve(now time.Time, p *peer, data Snapshot) (*pull, error) {
 	// Until the group waits for a newcomer, what it pulls could fall behind the
-	// group's horizon.
+	// group's horizon. A pull from a doubtful replica would leave out its old values.
 	joining := e.standing != membership.Member
-	if joining && p.heard.roster.Find(e.cfg.Replica) == nil {
+	if joining && (p.heard.roster.Find(e.cfg.Replica) == nil || p.heard.roster.Doubtful()) {
 		return nil, nil
 	}
 	if e.roster.Doubtful() {

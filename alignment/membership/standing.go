@@ -52,9 +52,12 @@ func (r *Roster) Standing(e *Entry) Standing {
 	return Joining
 }
 
+func (e *Entry) succeeds(old *Entry) bool {
+	return e.Node == old.Node && e.Storage == old.Storage && e.Born > old.Born
+}
+
 func (r *Roster) replaced(e *Entry) bool {
-	succeeds := func(o Entry) bool { return o.Node == e.Node && o.Storage == e.Storage && o.Born > e.Born }
-	return !e.Reachable && (succeeds(r.Self) || slices.ContainsFunc(r.Others, succeeds))
+	return !e.Reachable && (r.Self.succeeds(e) || slices.ContainsFunc(r.Others, func(o Entry) bool { return o.succeeds(e) }))
 }
 
 // Pulled records that this replica holds all that another held at a time, and
@@ -77,31 +80,48 @@ func (r *Roster) found(now hlc.Time) {
 	r.Self.Group, r.Self.Floor, r.cleared, r.changed = r.Group, 0, r.Collected, true
 }
 
-// Joined returns how many members this replica has pulled from, and how many
-// it must to become one.
-//
-// A write acknowledged by a majority is on at least one of them, even if this
-// replica lost its own copy. Half of a pair is enough, since both acknowledged.
-// Replicas whose data is known to be gone cannot be waited for.
-func (r *Roster) Joined() (have, need int) {
-	members, present := 0, 0
+// sources counts some replicas, and those of them that Self has pulled from.
+type sources struct{ all, pulled int }
+
+func (s *sources) add(e *Entry) {
+	if s.all++; e.Pulled != 0 {
+		s.pulled++
+	}
+}
+
+// census counts the other members, those of them that are not replaced, and the
+// newcomers that have taken a member's seat.
+func (r *Roster) census() (members int, present, heirs sources) {
 	for i := range r.Others {
-		e := &r.Others[i]
-		if e.Forgotten || e.Group != r.Group || !e.Durable && !e.Reachable {
-			continue
-		}
-		members++
-		if !r.replaced(e) {
-			present++
-			if e.Pulled != 0 {
-				have++
+		switch e := &r.Others[i]; {
+		case e.Forgotten || !e.Durable && !e.Reachable:
+		case e.Group == r.Group:
+			if members++; !r.replaced(e) {
+				present.add(e)
 			}
+		case !r.replaced(e) && slices.ContainsFunc(r.Others, func(o Entry) bool { return o.Durable && o.Group == r.Group && e.succeeds(&o) }):
+			heirs.add(e)
 		}
 	}
-	if members == 2 {
-		return have, min(1, present)
+	return members, present, heirs
+}
+
+// Joined returns how many replicas this one has pulled from, and how many it
+// must to become a member.
+//
+// A write acknowledged by a majority is on at least one of a majority, even if
+// this replica lost its own copy. Half of a pair is enough, since both
+// acknowledged. Replicas that are replaced cannot be waited for. If too few others
+// are left, the write may survive only in what an heir has salvaged.
+func (r *Roster) Joined() (have, need int) {
+	members, present, heirs := r.census()
+	if need = members/2 + 1; members == 2 {
+		need = 1
 	}
-	return have, min(members/2+1, present)
+	if present.all >= need {
+		return present.pulled, need
+	}
+	return present.pulled + heirs.pulled, present.all + heirs.all
 }
 
 // Behind reports whether a get is better answered by another replica: this one
@@ -120,7 +140,10 @@ func (r *Roster) Promote() {
 		return
 	}
 	// With no member left, there is nothing better than doubtful data.
-	if have, need := r.Joined(); need == 0 || have >= need && !r.Doubtful() {
+	if _, present, _ := r.census(); present.all == 0 && r.Doubtful() {
+		r.Reviewed(r.Collected)
+	}
+	if have, need := r.Joined(); have >= need && !r.Doubtful() {
 		r.Self.Group, r.Self.Floor, r.cleared, r.changed = r.Group, 0, max(r.cleared, r.Collected), true
 	}
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,8 +13,10 @@ import (
 
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/ordered"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
+	"github.com/varve-io/varve/server/storage/ledger"
 )
 
 // TestScenarios runs the scripts in testdata. A line is a command, its words,
@@ -130,6 +133,8 @@ func (s *script) doOn(n *node, command string, words []string) string {
 		s.rebuild()
 		n.id[1]++
 		n.start()
+	case "salvage": // a stopped node, whose named keys are damaged
+		n.salvage(words)
 	case "forget":
 		var err error
 		if n.step(n.engine, func(e *alignment.Engine) { _, err = e.Forget(n.clock(), s.node(words[0]).replica) }); err != nil {
@@ -171,6 +176,24 @@ func (s *script) doOn(n *node, command string, words []string) string {
 		return "unknown command"
 	}
 	return ""
+}
+
+// salvage does what a server does with a damaged store.
+func (n *node) salvage(lost []string) {
+	damaged := ordered.New(n.disk)
+	n.wipe()
+	l := must.Get(ledger.Salvage(damaged, ordered.New(n.disk), n.config.LedgerSettings(), func(visit func(*backends.Event) error) error {
+		_, err := ordered.Salvage(context.Background(), damaged, func(e *backends.Event) error {
+			if slices.Contains(lost, e.Key) {
+				return nil
+			}
+			return visit(e)
+		})
+		return err
+	}))
+	must.Do(LegacyOf(damaged).PassTo(l))
+	n.replica = l.ReplicaID()
+	n.mount()
 }
 
 // A put, its delete and a later wildcard put start on three replicas, which meet in pairs.

@@ -156,12 +156,8 @@ func (n *node) upload() (rebuild func()) {
 
 // mount opens what was synced.
 func (n *node) mount() {
-	c := &n.config
 	n.disk.Map = n.disk.synced.Clone()
-	n.ledger = must.Get(ledger.Open(ordered.New(n.disk), ledger.Settings{
-		KeyExpr: c.KeyExpr, StripPrefix: c.StripPrefix, History: c.History, PurgeOnDelete: c.PurgeOnDelete,
-		MaxAge: c.MaxAge, TTL: c.TTL, Replication: c.Replication,
-	}))
+	n.ledger = must.Get(ledger.Open(ordered.New(n.disk), n.config.LedgerSettings()))
 }
 
 func (n *node) newStore() *store {
