@@ -4,15 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/varve-io/varve/backends/folder"
 	"github.com/varve-io/varve/backends/fs"
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/fault"
@@ -73,8 +67,8 @@ func (s *Server) setAside(r *running) error {
 	switch volume := settings.Volume; {
 	case volume.Backend == "memory":
 	case !isSpooled(&settings), volume.Backend == "fs" && files.Dir == "":
-		aside := volume.Dir + ".forgotten-" + time.Now().UTC().Format("20060102T150405.000Z")
-		if err := errors.Join(os.Rename(volume.Dir, aside), folder.Sync(vfs.Default, filepath.Dir(aside))); err != nil {
+		aside, err := moveAside(volume.Dir, "forgotten")
+		if err != nil {
 			return err
 		}
 		s.log.Warn("a forgotten replica has set its data aside, and rejoins empty", "storage", settings.Name, "folder", aside)

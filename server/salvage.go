@@ -4,15 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/varve-io/varve/backends"
-	"github.com/varve-io/varve/backends/folder"
 	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/ordered"
 	"github.com/varve-io/varve/backends/spool"
@@ -27,12 +21,8 @@ import (
 // written over. So a damaged store is rebuilt: what can be read is merged into
 // a new one, which takes the old one's seat under a new id and pulls the rest.
 
-const (
-	// draftSuffix names the new store's folder until it is complete.
-	draftSuffix = ".rebuilt"
-	// restoringState is set in a rebuilt ledger until it has pulled what it lost.
-	restoringState = "restoring"
-)
+// restoringState is set in a rebuilt ledger until it has pulled what it lost.
+const restoringState = "restoring"
 
 var errStopping = fault.Unavailable.Errorf("the server is stopping")
 
@@ -125,40 +115,31 @@ func (s *Server) salvage(settings *config.Storage) error {
 	if isSpooled(settings) {
 		return s.reindex(settings)
 	}
-	dir := filepath.Clean(settings.Volume.Dir)
-	draft, aside := dir+draftSuffix, dir+".damaged-"+time.Now().UTC().Format("20060102T150405.000Z")
-	damaged, err := s.openStore(*settings, dir)
+	folders := swapOf(settings.Volume.Dir)
+	damaged, err := s.openStore(*settings, folders.dir)
 	if err != nil {
 		return fmt.Errorf("%w; none of it can be read: move that folder away to start empty, or restore a backup", err)
 	}
-	damage, err := s.copyReadable(settings, damaged, draft)
+	var damage []error
+	if err = folders.tidy(); err == nil {
+		damage, err = s.copyReadable(settings, damaged, folders.draft)
+	}
 	_ = damaged.Close() // it may repeat the damage
+	var aside string
 	if err == nil {
-		err = os.Rename(dir, aside)
+		aside, err = folders.commit()
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("rebuild %s: %w", dir, err), os.RemoveAll(draft))
+		return errors.Join(fmt.Errorf("rebuild %s: %w", folders.dir, err), folders.tidy())
 	}
 	for _, lost := range damage {
 		s.log.Warn("a rebuilt store is without what was damaged", "storage", settings.Name, "error", lost)
 	}
 	s.log.Warn("a damaged store has been rebuilt, and can be removed", "storage", settings.Name, "folder", aside)
-	return finishSwap(dir)
-}
-
-// finishSwap puts a rebuilt store in its place, once the damaged one has left.
-func finishSwap(dir string) error {
-	draft := filepath.Clean(dir) + draftSuffix
-	if len(missingFolders(dir)) == 0 || len(missingFolders(draft)) > 0 {
-		return nil
-	}
-	return errors.Join(os.Rename(draft, dir), folder.Sync(vfs.Default, filepath.Dir(draft)))
+	return nil
 }
 
 func (s *Server) copyReadable(settings *config.Storage, damaged backends.Store, dir string) (damage []error, err error) {
-	if err := os.RemoveAll(dir); err != nil {
-		return nil, err
-	}
 	empty, err := s.openStore(*settings, dir)
 	if err != nil {
 		return nil, err

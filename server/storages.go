@@ -43,7 +43,8 @@ func (s *Server) Storages() []*storage.Storage {
 }
 
 func (s *Server) start(settings config.Storage) (*running, error) {
-	if err := finishSwap(settings.Volume.Dir); err != nil {
+	folders := swapOf(settings.Volume.Dir)
+	if err := folders.resume(); err != nil {
 		return nil, fmt.Errorf("storage %s: %w", settings.Name, err)
 	}
 	r := &running{settings: settings, created: missingFolders(settings.Volume.Dir)}
@@ -60,6 +61,11 @@ func (s *Server) start(settings config.Storage) (*running, error) {
 	if err != nil {
 		removeEmpty(r.created)
 		return nil, fmt.Errorf("storage %s: %w", settings.Name, err)
+	}
+	if settings.Volume.Dir != "" {
+		if err := folders.tidy(); err != nil {
+			s.log.Warn("the rest of an unfinished rebuild could not be removed", "storage", settings.Name, "error", err)
+		}
 	}
 	if !early {
 		err = s.follow(context.Background(), r)

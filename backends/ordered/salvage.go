@@ -99,6 +99,9 @@ func (s *salvager) read(from, to []byte) error {
 		}
 		to = append(to[:0], entry.Key...)
 	}
+	if err := s.Err(); err != nil && !errors.Is(err, backends.ErrCorrupt) {
+		return err
+	}
 	found, err := s.search(from, to)
 	switch {
 	case err != nil:

@@ -279,10 +279,15 @@ func TestAStoreThatIsTooDamagedToOpenIsSalvagedOnRequest(t *testing.T) {
 	s.Stop()
 	path := must.Get(filepath.Glob(filepath.Join(s.Data, "storages", "*", "data.db")))[0]
 	must.Pass(t, os.WriteFile(path, bytes.ReplaceAll(must.Get(os.ReadFile(path)), []byte("replica_id"), []byte("replica_it")), 0o600))
+	dir, otherDisk := filepath.Dir(path), filepath.Join(t.TempDir(), "store")
+	must.Pass(t, errors.Join(os.Rename(dir, otherDisk), os.Symlink(otherDisk, dir)))
 	if err := s.TryStart(); err == nil || !strings.Contains(err.Error(), "--salvage") {
 		t.Fatalf("the start gave %v", err)
 	}
 	s.Args = append(s.Args, "--salvage")
 	s.Start()
 	testkit.EventuallyEqual(t, 0, func() int { return len(unreadable(t, s, written)) })
+	if target, err := os.Readlink(dir); target != otherDisk {
+		t.Errorf("the store has left its disk: %v", err)
+	}
 }
