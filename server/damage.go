@@ -50,7 +50,11 @@ func (s *Server) tend(r *running) {
 			return
 		}
 	}
-	if !await(func() bool { others, err := r.restorers(); return others > 0 && err == nil }) {
+	restorable := func() bool { others, err := r.restorers(); return others > 0 && err == nil }
+	if !restorable() {
+		s.log.Error(`the storage is damaged, and waits for its group; if no other member is left, run "varve verify --repair"`, "storage", name)
+	}
+	if !await(restorable) {
 		return
 	}
 	if _, again := s.rebuilt.LoadOrStore(name, true); again {
