@@ -133,6 +133,7 @@ func TestReplicaThatRefusedAValueAnswersNoQuorumAboutItsKey(t *testing.T) {
 	mentions(t, succeeds(t, b.CLI("get", "r/small", "--complete", "1")), "r/small")
 	for _, selector := range []string{"r/large", "r/**", "r/large?_time=[..]"} {
 		fails(t, b.CLI("get", selector, "--complete", "1"), 1, "lacks a value of r/large")
+		fails(t, b.CLI("get", selector), 1, "lacks a value of r/large")
 	}
 	succeeds(t, b.CLI("put", "r/large", "smaller"))
 	mentions(t, succeeds(t, b.CLI("get", "r/**", "--complete", "1")), "smaller")

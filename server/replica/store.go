@@ -95,7 +95,7 @@ func (s *store) admitted(events []backends.Event) ([]backends.Event, error) {
 		case errors.Is(err, backends.ErrFull), errors.Is(err, backends.ErrUnavailable):
 			return nil, err
 		case errors.Is(err, backends.ErrTooLarge):
-			s.log.Warn("a value of another replica is left out, and this one does not answer for its key in quorums", "key", events[i].Key, "error", err)
+			s.log.Warn("a value of another replica is left out, and this one gives an error for its key", "key", events[i].Key, "error", err)
 			refused = append(refused, events[i])
 		case err == nil, errors.Is(err, ledger.ErrBelowHorizon): // the fence is not for replicas
 			if newest.Before(events[i].Timestamp) {

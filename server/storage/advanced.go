@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/varve-io/varve/backends"
@@ -89,10 +90,7 @@ func (s *Storage) replay(q *netcore.Query) error {
 			},
 		})
 	})
-	if err != nil {
-		return err
-	}
-	return run.send()
+	return cmp.Or(err, run.send()) // an error may concern only some keys
 }
 
 // skipRecovered starts the request's span at the last sample that its subscriber has.

@@ -66,7 +66,7 @@ func (s *Storage) answer(q *netcore.Query) {
 		err = errClosing
 	case withheld != nil:
 		err = withheld
-	case q.Parameters == "" && !s.config.Remote && !keyexpr.IsWild(q.Key) && !s.Behind(q.From.Face):
+	case q.Parameters == "" && !s.config.Remote && !keyexpr.IsWild(q.Key) && !s.Behind(q.From.Face) && !s.ledger.Refuses():
 		err = s.answerKey(q)
 	default:
 		err = s.startScan(q, s.scan)

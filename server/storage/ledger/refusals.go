@@ -122,11 +122,20 @@ func (s *Snapshot) misses(put *backends.Event) (bool, error) {
 	return s.outdates(put, put.Key)
 }
 
+// Outdates reports whether a put would change a record whose key it matches.
+func Outdates(put, record *backends.Event) bool {
+	if !put.IsWildcard() {
+		return merge.Compare(put, record) > 0
+	}
+	_, changes := merge.Rewrite(record, merge.MarkOf(put))
+	return changes && record.Origin().Before(put.Timestamp)
+}
+
 // outdates reports whether a put would change a record that expr matches.
 func (s *Snapshot) outdates(put *backends.Event, expr string) (bool, error) {
 	if !put.IsWildcard() {
 		for record, err := range s.Scan(put.Key, "", backends.Heads) {
-			return err == nil && merge.Compare(put, record) > 0, err
+			return err == nil && Outdates(put, record), err
 		}
 		return true, nil
 	}
@@ -134,7 +143,7 @@ func (s *Snapshot) outdates(put *backends.Event, expr string) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if _, changes := merge.Rewrite(record, merge.MarkOf(put)); changes && keyexpr.Intersects(put.Key, record.Key) {
+		if Outdates(put, record) && keyexpr.Intersects(put.Key, record.Key) {
 			return true, nil
 		}
 	}
@@ -172,10 +181,28 @@ func (s *Snapshot) Vouch(expr, from string, history bool) error {
 			missing, err = s.outdates(put, expr)
 		}
 		if missing && (put.Key >= from || put.IsWildcard()) {
-			return fault.Failed.Errorf("it lacks a value of %s that was too large for a replica's volume", put.Key)
+			return LackOf(put.Key)
 		}
 		return err
 	})
+}
+
+// LackOf is the error of a read that needs refused puts of some keys.
+func LackOf(keys string) error {
+	return fault.Failed.Errorf("it lacks a value of %s that was too large for a replica's volume", keys)
+}
+
+// Missing returns, in key order, the heads of the refused puts that intersect
+// expr and would change a record or a history.
+func (s *Snapshot) Missing(expr string) (puts []backends.Event, err error) {
+	err = s.eachRefusalOn(expr, func(put *backends.Event) error {
+		missing, err := s.misses(put)
+		if missing {
+			puts = append(puts, put.Clone())
+		}
+		return err
+	})
+	return puts, err
 }
 
 // NewestRefusal returns the timestamp of the newest refusal that intersects

@@ -23,6 +23,7 @@ type Source interface {
 	Scan(expr, from string, detail backends.Detail) iter.Seq2[*backends.Event, error]
 	Timeline(record *backends.Event, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error]
 	At(record *backends.Event, t hlc.Time) (*backends.Event, error)
+	Missing(expr string) ([]backends.Event, error)
 }
 
 // Query is one read.
@@ -55,11 +56,12 @@ type execution struct {
 	filters   []filter
 	aggregate *aggregator
 	resume    hlc.Timestamp // the current key's replies come after this
+	refused   refused
 	read      int
 	replies   int
 }
 
-// Run executes q. It holds no more than one event, whatever the answer's size.
+// Run executes q. It holds no more than one value, whatever the answer's size.
 func Run(source Source, q Query) error {
 	x := &execution{Query: q, source: source, expiry: source.Expiry(q.Now), filters: compileFilters(q.Filters)}
 	if q.Agg != selector.NoAggregate {
@@ -68,18 +70,22 @@ func Run(source Source, q Query) error {
 	if err := x.checkReach(); err != nil {
 		return err
 	}
+	if err := x.loadRefused(); err != nil {
+		return err
+	}
 	for record, err := range source.Scan(q.KeyExpr, q.After, backends.Values) {
 		if err == nil {
 			err = x.runKey(record)
 		}
 		if err != nil {
 			if errors.Is(err, errPageFull) {
-				return nil
+				return x.refused.err()
 			}
 			return err
 		}
 	}
-	return nil
+	x.passUnrecorded("")
+	return x.refused.err()
 }
 
 // checkReach refuses to tell a state that was not kept.
@@ -98,12 +104,33 @@ func (x *execution) checkReach() error {
 	return err
 }
 
-func (x *execution) runKey(record *backends.Event) (err error) {
+// covers reports whether the query asks about a key that its expression matches.
+func (x *execution) covers(key string) bool {
+	return (key > x.After || key == x.After && !x.AfterTime.IsZero()) && (x.Visible == nil || x.Visible(key))
+}
+
+// span returns the time whose events can shape the answer.
+func (x *execution) span() backends.Span {
+	span := backends.AllTime
+	if x.HasTime {
+		span = backends.Span(x.Time)
+	} else if x.HasAt {
+		span.To = x.At
+	}
+	span.From = max(span.From, x.expiry)
+	return span
+}
+
+func (x *execution) runKey(record *backends.Event) error {
+	leftOut, err := x.leavesOut(record)
+	if err != nil {
+		return err
+	}
 	x.resume = hlc.Timestamp{}
 	if x.After == "" || x.After == record.Key {
 		x.resume = x.AfterTime
 	}
-	if x.After == record.Key && x.AfterTime.IsZero() || record.Origin().Time < x.expiry || x.Visible != nil && !x.Visible(record.Key) {
+	if leftOut || record.Origin().Time < x.expiry || !x.covers(record.Key) {
 		return x.count()
 	}
 	switch {
@@ -127,13 +154,7 @@ func (x *execution) runKey(record *backends.Event) (err error) {
 }
 
 func (x *execution) runTimeline(record *backends.Event) error {
-	span := backends.AllTime
-	if x.HasTime {
-		span = backends.Span(x.Time)
-	} else if x.HasAt {
-		span.To = x.At
-	}
-	span.From = max(span.From, x.expiry)
+	span := x.span()
 	start, err := x.startOfLast(record, span)
 	if err != nil {
 		return err
