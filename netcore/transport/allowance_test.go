@@ -29,7 +29,7 @@ func TestLargeMessagesTakeTurns(t *testing.T) {
 			held++
 			most, arrived = max(most, held), arrived+1
 			mu.Unlock()
-			time.Sleep(3 * time.Second)
+			time.Sleep(500 * time.Millisecond)
 			mu.Lock()
 			held--
 			mu.Unlock()
@@ -43,28 +43,78 @@ func TestLargeMessagesTakeTurns(t *testing.T) {
 		time.Sleep(time.Minute)
 		mu.Lock()
 		defer mu.Unlock()
-		if most != allowedMessages || arrived != 3*allowedMessages {
+		if most > allowedMessages || arrived != 3*allowedMessages {
 			t.Errorf("%d arrived, up to %d at once", arrived, most)
 		}
 	})
 }
 
-func TestAnUnfinishedMessageGivesWay(t *testing.T) {
+// slowSender sends messages of nearly the limit, piece by piece.
+type slowSender struct {
+	*rawClient
+	sent [wire.Priorities]int
+	sn   [wire.Priorities]uint32
+}
+
+var largest = wire.Append(nil, numbered(0, smallLimit-100, 0))
+
+// more sends further bytes of the message at a priority, while the link lasts.
+func (s *slowSender) more(p wire.Priority, bytes int) {
+	for end := min(s.sent[p]+bytes, len(largest)); s.sent[p] < end; s.sn[p]++ {
+		from, to := s.sent[p], min(s.sent[p]+1000, end)
+		header := wire.Fragment{Frame: wire.Frame{Reliable: true, Priority: p, SN: s.sn[p]}, More: to < len(largest), First: from == 0}
+		_ = s.send(rawBatch(append(header.Append(nil), largest[from:to]...)))
+		s.sent[p] = to
+	}
+}
+
+func TestSlowMessagesHoldLittle(t *testing.T) {
+	for _, links := range []int{1, 8} {
+		synctest.Test(t, func(t *testing.T) {
+			n := newNetwork(t)
+			router := n.node("router", wire.Router, withSmallLimit)
+			for range links {
+				slow := slowSender{rawClient: n.raw("router", patchLevel)}
+				for p := range wire.Priority(4) {
+					slow.more(p, smallLimit/100)
+				}
+			}
+			router.seen()
+			must.Pass(t, n.node("", wire.Client).mustDial("router").Send(numbered(1, 600_000, 0), nil))
+			if got, _, ends := router.seen(); len(got) != 1 || len(ends) != 0 {
+				t.Errorf("beside %d links: %d arrived; ends: %v", links, len(got), ends)
+			}
+		})
+	}
+}
+
+func TestATrickleGivesWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNetwork(t)
 		router := n.node("router", wire.Router, withSmallLimit)
-		start := wire.Append(nil, numbered(0, smallLimit-100, 0))[:500]
-		header := wire.Fragment{Frame: wire.Frame{Reliable: true, Priority: wire.Data}, More: true, First: true}
-		for range allowedMessages {
-			n.raw("router", patchLevel).batch(header.Append(nil), start)
+		var slow []*slowSender
+		for _, messages := range []wire.Priority{2, 1, 1} {
+			s := &slowSender{rawClient: n.raw("router", patchLevel)}
+			for p := range messages {
+				s.more(p, smallLimit-10_000)
+			}
+			slow = append(slow, s)
+			router.seen()
+		}
+		for range 6 {
+			time.Sleep(500 * time.Millisecond)
+			slow[0].more(1, 1)
+			for _, s := range slow {
+				s.more(0, 1)
+			}
 		}
 		up := n.node("", wire.Client).mustDial("router")
 		must.Pass(t, up.Send(numbered(1, 100_000, 0), nil))
 		if got, _, ends := router.seen(); len(got) != 1 || len(ends) != 0 {
 			t.Fatalf("a small message had to wait: %d arrived; ends: %v", len(got), ends)
 		}
-		must.Pass(t, up.Send(numbered(2, smallLimit-100, 0), nil))
-		time.Sleep(time.Second)
+		must.Pass(t, up.Send(numbered(2, 300_000, 0), nil))
+		time.Sleep(300 * time.Millisecond)
 		if got, _, ends := router.seen(); len(got) != 2 || len(ends) != 1 || !errors.Is(ends[0], errHoarding) {
 			t.Errorf("%d arrived; ends: %v", len(got), ends)
 		}
@@ -73,6 +123,35 @@ func TestAnUnfinishedMessageGivesWay(t *testing.T) {
 		defer router.assembling.mu.Unlock()
 		if used := router.assembling.used; used != 0 {
 			t.Errorf("%d bytes are still reserved", used)
+		}
+	})
+}
+
+func TestALinkIsNotClosedForThisNodesDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newNetwork(t)
+		router := n.node("router", wire.Router, withSmallLimit)
+		router.pause()
+		var senders sync.WaitGroup
+		for range 6 {
+			s := &slowSender{rawClient: n.raw("router", patchLevel)}
+			senders.Go(func() {
+				s.more(0, smallLimit/8)
+				s.more(1, smallLimit)
+				s.more(0, smallLimit)
+			})
+			router.seen()
+		}
+		time.Sleep(5 * time.Second)
+		router.assembling.mu.Lock()
+		if used := router.assembling.used; used > allowedMessages*smallLimit {
+			t.Errorf("%d bytes are reserved", used)
+		}
+		router.assembling.mu.Unlock()
+		router.resume()
+		senders.Wait()
+		if got, _, ends := router.seen(); len(got) != 12 || len(ends) != 0 {
+			t.Errorf("%d arrived; ends: %v", len(got), ends)
 		}
 	})
 }

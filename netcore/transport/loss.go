@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/varve-io/varve/netcore/wire"
@@ -15,7 +16,38 @@ type LossListener interface {
 	Lost()
 }
 
-// checkGap runs for each fresh frame of an unreliable link, before ch moves on.
+// precedes reports whether sn is later than the channel's last frame.
+func (ch *channel) precedes(sn, mask uint32) bool {
+	step := (sn - ch.last) & mask
+	return !ch.started || step != 0 && step <= mask/2
+}
+
+// resume takes a frame that does not follow the last one of its link. The links
+// of a session share their numbers, so that is also how a class moves to a link.
+func (r *reader) resume(ch *channel, frame *wire.Frame) (fresh bool, err error) {
+	t, mask := r.transport, r.terms.resolution.SNMask()
+	carrier := &t.carriers[classOf(frame.Priority, frame.Reliable)]
+	latest := cmp.Or(*carrier, ch)
+	newest := latest.precedes(frame.SN, mask)
+	if !r.ordered && !newest && !ch.precedes(frame.SN, mask) {
+		t.manager.stats.stale.Add(1)
+		return false, nil
+	}
+	if !r.ordered && newest {
+		if err := r.checkGap(latest, frame); err != nil {
+			return false, err
+		}
+	}
+	if newest && t.replies.pin {
+		*carrier = ch
+	}
+	if ch.pieces != nil {
+		r.discard(ch)
+	}
+	return true, nil
+}
+
+// checkGap counts what is missing between ch and a frame of an unreliable link.
 func (r *reader) checkGap(ch *channel, frame *wire.Frame) error {
 	next := ch.last + 1
 	if !ch.started {
@@ -28,7 +60,7 @@ func (r *reader) checkGap(ch *channel, frame *wire.Frame) error {
 		return nil
 	}
 	t.manager.stats.lost.Add(uint64(missing))
-	// With several links, the missing numbers may have gone by another.
+	// With several links, the missing numbers may be on their way by another.
 	if frame.Priority == wire.Control && !t.replies.pin {
 		return errLostControl
 	}
@@ -56,7 +88,8 @@ func (q *queue) repeatControl() {
 
 // checkRepeat takes such an empty frame.
 func (r *reader) checkRepeat(frame *wire.Frame) error {
-	ch, mask := &r.channels[classOf(frame.Priority, frame.Reliable)], r.terms.resolution.SNMask()
+	c := classOf(frame.Priority, frame.Reliable)
+	ch, mask := cmp.Or(r.transport.carriers[c], &r.channels[c]), r.terms.resolution.SNMask()
 	last := ch.last
 	if !ch.started {
 		last = r.terms.initialSN - 1

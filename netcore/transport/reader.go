@@ -28,6 +28,7 @@ type reader struct {
 	// conn is nil for a member of a multicast group.
 	conn      *conn
 	allowance *allowance
+	share     share
 	progress  progress
 
 	decoder  wire.Decoder
@@ -51,7 +52,7 @@ func (c *conn) read() error {
 		if err := r.deliverBuffered(c.input); err != nil {
 			return err
 		}
-		n, err := c.input.fill()
+		n, err := r.fill()
 		if errors.Is(err, io.EOF) {
 			return errHungUp
 		} else if err != nil {
@@ -62,13 +63,8 @@ func (c *conn) read() error {
 }
 
 func (r *reader) deliverBuffered(in *input) error {
-	defer r.settle()
-	r.transport.receiving.Lock()
-	defer r.transport.receiving.Unlock()
-	if burster, ok := r.receiver.(Burster); ok {
-		burster.BeginBurst()
-		defer burster.EndBurst()
-	}
+	r.beginBurst()
+	defer r.endBurst()
 	for {
 		batch, ok, err := in.buffered()
 		if !ok {
@@ -78,6 +74,21 @@ func (r *reader) deliverBuffered(in *input) error {
 			return err
 		}
 	}
+}
+
+func (r *reader) beginBurst() {
+	r.transport.receiving.Lock()
+	if burster, ok := r.receiver.(Burster); ok {
+		burster.BeginBurst()
+	}
+}
+
+func (r *reader) endBurst() {
+	if burster, ok := r.receiver.(Burster); ok {
+		burster.EndBurst()
+	}
+	r.transport.receiving.Unlock()
+	r.settle()
 }
 
 // settle sends on what the delivered messages caused, and counts them.
@@ -168,18 +179,10 @@ func (r *reader) sequence(frame *wire.Frame) (ch *channel, fresh bool, err error
 		return nil, false, fmt.Errorf("%w: a sequence number is over the agreed resolution", wire.ErrMalformed)
 	}
 	ch = &r.channels[classOf(frame.Priority, frame.Reliable)]
-	step := (frame.SN - ch.last) & mask
-	if ch.started && !r.ordered && (step == 0 || step > mask/2) {
-		r.transport.manager.stats.stale.Add(1)
-		return ch, false, nil
-	}
-	if !r.ordered {
-		if err := r.checkGap(ch, frame); err != nil {
-			return nil, false, err
+	if !ch.started || (frame.SN-ch.last)&mask != 1 {
+		if fresh, err := r.resume(ch, frame); !fresh {
+			return ch, false, err
 		}
-	}
-	if ch.pieces != nil && step != 1 {
-		r.discard(ch)
 	}
 	ch.started, ch.last, ch.reassembled = true, frame.SN, false
 	return ch, true, nil

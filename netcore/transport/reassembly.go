@@ -3,15 +3,14 @@ package transport
 import (
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/varve-io/varve/netcore/wire"
 )
 
 const (
 	// A message's own claim of its size is believed up to trustFactor times what
-	// has arrived. So a large one is moved once or twice as it grows, and a false
-	// claim reserves little.
+	// has arrived, while the node has plenty of room. So a large one is moved once
+	// or twice as it grows.
 	trustFactor = 32
 	// claimSlack covers the small fields that may follow the claimed one.
 	claimSlack = 1 << 10
@@ -33,9 +32,8 @@ type channel struct {
 type assembly struct {
 	data  []byte
 	claim uint64
-	// reserved is its share of the allowance, and grown the time of its last piece.
+	// reserved is its part of the allowance.
 	reserved uint64
-	grown    atomic.Int64
 }
 
 var assemblies = sync.Pool{New: func() any { return new(assembly) }}
@@ -64,17 +62,21 @@ func (r *reader) fragment(b []byte) error {
 	if err := r.checkSize(ch.pieces, len(piece)); err != nil {
 		return err
 	}
-	a, limit := ch.pieces, r.transport.manager.config.MaxMessageSize
-	if err := r.makeRoom(a, min(a.expected(len(piece)), uint64(limit))); err != nil {
+	a := ch.pieces
+	size, err := r.makeRoom(a, uint64(len(a.data)+len(piece)))
+	if err != nil {
 		r.discard(ch)
 		return err
 	}
-	a.add(piece, limit)
+	if len(piece) > cap(a.data)-len(a.data) {
+		a.data = append(make([]byte, 0, size), a.data...)
+	}
+	a.data = append(a.data, piece...)
+	r.earn(a, len(piece))
 	r.progress.add(len(piece))
 	if header.More {
 		return nil
 	}
-	a.grown.Store(delivering)
 	return r.complete(ch, header.Reliable)
 }
 
@@ -90,34 +92,19 @@ func (r *reader) checkSize(a *assembly, more int) error {
 	}
 	// Without markers, what looks like a first piece may be a later one.
 	claimed := a.claim > uint64(limit) && (r.terms.markers || r.ordered)
-	if claimed || len(a.data) > limit-more || total > 2*uint64(limit) {
+	if claimed || len(a.data) > limit-more || total > linkMessages*uint64(limit) {
 		return overLimit(limit)
 	}
 	return nil
 }
 
-// expected returns the memory that the message will take, as far as is known
-// with the next piece. It changes only when that does not fit.
-func (a *assembly) expected(piece int) uint64 {
-	switch need := uint64(len(a.data) + piece); {
-	case need <= a.reserved:
-		return a.reserved
-	case need <= a.claim+claimSlack:
-		return a.claim + claimSlack
-	default:
-		return 2 * need
+// sizes returns the next capacity of a message that needs more: what its bytes
+// have earned, and what its claim is believed for.
+func (a *assembly) sizes(need, limit uint64) (earned, claimed uint64) {
+	if most := a.claim + claimSlack; need <= most {
+		return min(2*need, most, limit), min(trustFactor*need, most, limit)
 	}
-}
-
-func (a *assembly) add(piece []byte, limit int) {
-	if need := uint64(len(a.data) + len(piece)); need > uint64(cap(a.data)) {
-		size := 2 * need
-		if a.claim >= need {
-			size = min(a.claim+claimSlack, trustFactor*need)
-		}
-		a.data = append(make([]byte, 0, min(size, uint64(limit))), a.data...)
-	}
-	a.data = append(a.data, piece...)
+	return min(2*need, limit), min(2*need, limit)
 }
 
 func (r *reader) complete(ch *channel, reliable bool) error {
@@ -146,7 +133,7 @@ func (r *reader) discard(ch *channel) {
 
 func (r *reader) recycle(ch *channel) {
 	a := ch.pieces
-	r.allowance.release(a)
+	r.allowance.release(&r.share, a)
 	if ch.pieces = nil; cap(a.data) <= MaxReused {
 		assemblies.Put(a)
 	}

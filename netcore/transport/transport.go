@@ -93,6 +93,9 @@ type Transport struct {
 
 	receiving sync.Mutex // held around calls of receiver
 	receiver  Receiver
+	// carriers holds the channel with each class's newest frame, if there may be
+	// several links. It is guarded by receiving.
+	carriers [classes]*channel
 
 	mu      sync.Mutex
 	conns   []*conn // those that are open
