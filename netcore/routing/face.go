@@ -164,10 +164,10 @@ func (f *face) Lost() {
 }
 
 // Closed implements transport.Receiver.
-func (f *face) Closed(error) { f.router.closeFace(f) }
+func (f *face) Closed(err error) { f.router.closeFace(f, err) }
 
 // closeFace withdraws all that f declared, and ends the queries it was part of.
-func (r *Router) closeFace(f *face) {
+func (r *Router) closeFace(f *face, cause error) {
 	r.mu.Lock()
 	if f.closed {
 		r.mu.Unlock()
@@ -206,8 +206,12 @@ func (r *Router) closeFace(f *face) {
 			q.abort(ErrAskerGone)
 		}
 	}
+	before := "it finished answering"
+	if errors.Is(cause, transport.ErrTooLarge) { // asking again will not help
+		before += ": " + cause.Error()
+	}
 	for _, q := range f.branches.close() {
-		go q.lose(f, "the link to %v was lost before it finished answering") // may block on the asker
+		go q.lose(f, before) // may block on the asker
 	}
 }
 

@@ -38,7 +38,7 @@ func (r *Router) NewLocalFor(who filter.Identity) *Local {
 func (l *Local) Origin() *Origin { return l.face.origin }
 
 // Close withdraws the session's entities and abandons its queries.
-func (l *Local) Close() { l.face.router.closeFace(l.face) }
+func (l *Local) Close() { l.face.router.closeFace(l.face, nil) }
 
 // Entity is a subscriber, queryable or token of a local session. Its handler
 // runs on the sender's goroutine, and borrows what it is given.

@@ -93,9 +93,9 @@ func (q *Query) From() *Origin { return q.from.origin }
 func (q *Query) Timeout() time.Duration { return q.timeout }
 
 // lose ends the branch to f with an error, and releases it.
-func (q *Query) lose(f *face, format string) {
+func (q *Query) lose(f *face, before string) {
 	q.router.counters.lostBranches.Add(1)
-	q.fail(fmt.Sprintf(format, f.origin.ID), f.origin.ID)
+	q.fail(fmt.Sprintf("the link to %v was lost before %s", f.origin.ID, before), f.origin.ID)
 	q.release(nil)
 }
 

@@ -218,7 +218,7 @@ func (q *Query) send(to *face, m *wire.Request) {
 	}
 	q.mu.Unlock()
 	if !open {
-		q.lose(to, "the link to %v was lost before it could be asked")
+		q.lose(to, "it could be asked")
 		return
 	}
 	m.ID = id

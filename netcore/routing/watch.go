@@ -47,7 +47,7 @@ func (l *Local) Watch(w Watch) (stop func(), err error) {
 	if err := r.addInterest(i); err != nil {
 		return nil, err
 	}
-	return func() { r.closeFace(f) }, nil
+	return func() { r.closeFace(f, nil) }, nil
 }
 
 type watchAudience Watch
