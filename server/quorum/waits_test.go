@@ -1,0 +1,84 @@
+package quorum_test
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/memory"
+	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/must"
+	"github.com/varve-io/varve/netcore"
+	"github.com/varve-io/varve/server/quorum"
+	"github.com/varve-io/varve/server/replica"
+	"github.com/varve-io/varve/server/storage"
+)
+
+// startAlone starts a node without links, which can run in virtual time.
+func startAlone(t *testing.T) *node {
+	cfg := configFor(netcore.Router)
+	cfg.Listen = nil
+	n := &node{t: t, Node: must.Get(netcore.NewNode(cfg))}
+	n.session, n.client = n.Session(), client.New(n.Session(), time.Hour)
+	directory := must.Get(replica.WatchDirectory(n.session))
+	n.coordinator = quorum.Start(n.session, directory)
+	t.Cleanup(func() {
+		n.coordinator.Close()
+		must.Pass(t, errors.Join(directory.Close(), n.Close()))
+	})
+	must.Pass(t, n.Start(t.Context()))
+	return n
+}
+
+func (n *node) expectRefusalAfter(wait time.Duration, selector, text string) {
+	n.t.Helper()
+	synctest.Wait()
+	start := time.Now()
+	if _, err := n.tryList(selector); err == nil || !strings.Contains(err.Error(), text) || time.Since(start) != wait {
+		n.t.Errorf("%s gave %v after %v, want %q after %v", selector, err, time.Since(start), text, wait)
+	}
+}
+
+// slowVolume takes its time to open a view.
+type slowVolume struct {
+	backends.Store
+	delay atomic.Int64
+}
+
+func (v *slowVolume) View() (backends.View, error) {
+	time.Sleep(time.Duration(v.delay.Load()))
+	return v.Store.View()
+}
+
+func TestAScanWaitsOnlySoLongForAPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, slow := startAlone(t), &slowVolume{Store: memory.Open()}
+		n.store(storage.Config{KeyExpr: "r/**", Complete: true}).plant(put("r/a", "1", 1))
+		n.storeOn(slow, storage.Config{KeyExpr: "r/**", Complete: true}).plant(put("r/a", "1", 1))
+		synctest.Wait()
+		slow.delay.Store(int64(8*time.Second - time.Millisecond))
+		n.expect("r/**?_complete=2", "r/a=1")
+		slow.delay.Store(int64(8*time.Second + time.Millisecond))
+		n.expectRefusalAfter(8*time.Second, "r/**?_complete=2", "1 of 2")
+		slow.delay.Store(0)
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestAReadWaitsLongerForAReplicaThatIsJoining(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := startAlone(t)
+		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
+		n.expectRefusalAfter(100*time.Millisecond, "r/a?_complete=2", "1 of 2")
+		joining := must.Get(storage.Open(storage.Config{Name: "j", KeyExpr: "r/**", Complete: true}, memory.Open(), n.Clock(), slog.New(slog.DiscardHandler)))
+		defer joining.Close()
+		joining.Withhold(errors.New("it has yet to catch up"))
+		defer must.Get(n.coordinator.Host(joining)).Close()
+		n.expectRefusalAfter(2*time.Second, "r/a?_complete=2", "still joining")
+	})
+}
