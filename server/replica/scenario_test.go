@@ -102,6 +102,12 @@ func (s *script) doOn(n *node, command string, words []string) string {
 	case "write":
 		n.apply(s.event(n, words))
 		must.Do(n.disk.Sync())
+	case "publish": // a write that every node hears live
+		e := s.event(n, words)
+		for _, to := range s.nodes {
+			to.apply(e)
+			must.Do(to.disk.Sync())
+		}
 	case "fill": // PREFIX COUNT STEP: that many keys, STEP apart, going back from an hour ago
 		events, step := make([]backends.Event, must.Get(strconv.Atoi(words[1]))), must.Get(time.ParseDuration(words[2]))
 		for i := range events {
