@@ -36,9 +36,11 @@ const (
 	// cachedIndexes and cachedFullIndexes bound the cache by number and by size.
 	cachedIndexes     = 64
 	cachedFullIndexes = 4
-	// maxIndexedBody is the size up to which an index holds an event itself.
-	maxIndexedBody = 1024
-	fraction       = hlc.Second - 1
+	// maxIndexedBody is the size up to which an index holds an event itself, and
+	// maxIndexedFarBody that where reading it again would take a request.
+	maxIndexedBody    = 1024
+	maxIndexedFarBody = 8 << 10
+	fraction          = hlc.Second - 1
 )
 
 // index lists the events of a range in order. Only epoch and idle ever change.
@@ -58,6 +60,10 @@ type place struct {
 	alignment.Position
 	offset        uint32
 	keyLen, total uint32
+}
+
+func positionOf(set ledger.Set, e *backends.Event) alignment.Position {
+	return alignment.Position{Time: e.Origin().Time, Hash: set.Fingerprint(e)}
 }
 
 func (in *index) key(at *place) string { return binenc.Alias(in.text[at.offset:][:at.keyLen]) }
@@ -215,15 +221,19 @@ func (s *snapshot) buildIndex(set alignment.Set, from alignment.Position, end hl
 		return in, err
 	}
 	in.places = make([]place, 0, min(count, int64(limits.bytes/64)))
+	largest := maxIndexedBody
+	if s.far() {
+		largest = maxIndexedFarBody
+	}
 	for e, err := range s.data.Events(of, span, backends.Detail(bodies)) {
 		if err != nil {
 			return nil, err
 		}
-		at := place{Position: alignment.Position{Time: e.Origin().Time, Hash: of.Fingerprint(e)}, offset: uint32(len(in.text))}
+		at := place{Position: positionOf(of, e), offset: uint32(len(in.text))}
 		if at.Compare(in.From) < 0 || at.Compare(in.To) > 0 {
 			continue
 		}
-		if in.text = append(in.text, e.Key...); bodies && e.Size() <= maxIndexedBody {
+		if in.text = append(in.text, e.Key...); bodies && e.Size() <= largest {
 			in.text = e.Append(in.text, hlc.Timestamp{})
 		}
 		at.keyLen, at.total = uint32(len(e.Key)), uint32(len(in.text))-at.offset

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/backends"
@@ -167,39 +166,6 @@ func (s *snapshot) Positions(r alignment.Range) iter.Seq2[alignment.Position, er
 	}
 }
 
-func (s *snapshot) Records(r alignment.Range, skip []uint64, inline int) iter.Seq2[*alignment.Record, error] {
-	return func(yield func(*alignment.Record, error) bool) {
-		var (
-			record  alignment.Record
-			body    []byte
-			readErr error
-		)
-		// History is packed by key, so a walk through time reads it once, in bulk.
-		bodies := r.Set == alignment.History && r.From != r.To
-		err := s.walk(r, bodies, func(in *index, at *place) bool {
-			if _, known := slices.BinarySearch(skip, at.Hash); known {
-				return true
-			}
-			record = alignment.Record{Position: at.Position, Key: in.key(at), Body: in.body(at)}
-			if len(record.Body) == 0 {
-				var e *backends.Event
-				if e, readErr = s.eventAt(r.Set, &record); e == nil {
-					return readErr == nil
-				}
-				if record.Partial = e.Size()-len(e.Key) > inline; record.Partial {
-					e = &backends.Event{Kind: e.Kind, Timestamp: e.Timestamp, Base: e.Base}
-				}
-				body = e.Append(body[:0], hlc.Timestamp{})
-				record.Body = body
-			}
-			return yield(&record, nil)
-		})
-		if err = errors.Join(err, readErr); err != nil {
-			yield(nil, err)
-		}
-	}
-}
-
 // records encodes events.
 func records(events iter.Seq2[*backends.Event, error]) iter.Seq2[*alignment.Record, error] {
 	return func(yield func(*alignment.Record, error) bool) {
@@ -246,20 +212,4 @@ func (s *snapshot) Refusals(after string) iter.Seq2[*alignment.Record, error] {
 		return func(func(*alignment.Record, error) bool) {}
 	}
 	return records(s.data.Refusals(after + "\x00"))
-}
-
-// eventAt reads the event that an index listed, or nil if it has since gone.
-func (s *snapshot) eventAt(set alignment.Set, at *alignment.Record) (*backends.Event, error) {
-	listed := func(e *backends.Event) bool { return ledgerSet(set).Fingerprint(e) == at.Position.Hash }
-	switch {
-	case (&backends.Event{Key: at.Key}).IsWildcard():
-		return firstMatch(s.data.Wildcards(instant(at.Position.Time), backends.Values), listed)
-	case set == alignment.History:
-		return firstMatch(s.data.History(at.Key, instant(at.Position.Time), backends.OldestFirst, backends.Values), listed)
-	}
-	e, err := s.record(at.Key)
-	if e == nil || !listed(e) {
-		return nil, err
-	}
-	return e, nil
 }

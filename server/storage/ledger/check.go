@@ -36,7 +36,7 @@ func (s *Snapshot) CheckSums(ctx context.Context) error {
 			add(History, e)
 		}
 	}
-	err = s.eachRecord(ctx, func(record *backends.Event) error {
+	err = s.eachRecord(ctx, "", backends.Heads, func(record *backends.Event) error {
 		if add(Current, record); !history {
 			return nil
 		}
@@ -67,16 +67,48 @@ func (s *Snapshot) CheckSums(ctx context.Context) error {
 // CheckValues reads every value, for a volume that keeps them apart from their
 // heads, and passes an ErrCorrupt to damaged for each key that has a damaged one.
 func (s *Snapshot) CheckValues(ctx context.Context, damaged func(error) error) error {
-	return s.eachRecord(ctx, func(record *backends.Event) error {
-		err := drain(s.Scan(record.Key, "", backends.Values))
-		if err == nil && s.Settings().History {
-			err = drain(s.History(record.Key, backends.AllTime, backends.OldestFirst, backends.Values))
+	var from string
+	for {
+		err := s.eachRecord(ctx, from, backends.Values, func(record *backends.Event) error {
+			err := s.readHistory(record.Key)
+			if err == nil {
+				from = record.Key + "\x00"
+			}
+			return err
+		})
+		if !errors.Is(err, backends.ErrCorrupt) {
+			return err
 		}
-		if errors.Is(err, backends.ErrCorrupt) {
-			return damaged(fmt.Errorf("a value of %q cannot be read: %w", record.Key, err))
+		// A read of many values fails whole, so the next keys are read one by one.
+		left := suspectKeys
+		err = s.eachRecord(ctx, from, backends.Heads, func(head *backends.Event) error {
+			if left--; left < 0 {
+				return errStopped
+			}
+			from = head.Key + "\x00"
+			err := drain(s.Scan(head.Key, "", backends.Values))
+			if err == nil {
+				err = s.readHistory(head.Key)
+			}
+			if errors.Is(err, backends.ErrCorrupt) {
+				return damaged(fmt.Errorf("a value of %q cannot be read: %w", head.Key, err))
+			}
+			return err
+		})
+		if !errors.Is(err, errStopped) {
+			return err
 		}
-		return err
-	})
+	}
+}
+
+// suspectKeys is about as many as a Fetcher reads at once.
+const suspectKeys = 256
+
+func (s *Snapshot) readHistory(key string) error {
+	if !s.Settings().History {
+		return nil
+	}
+	return drain(s.History(key, backends.AllTime, backends.OldestFirst, backends.Values))
 }
 
 func drain(events func(func(*backends.Event, error) bool)) error {
@@ -88,15 +120,24 @@ func drain(events func(func(*backends.Event, error) bool)) error {
 	return nil
 }
 
-func (s *Snapshot) eachRecord(ctx context.Context, visit func(head *backends.Event) error) error {
-	records, err := s.Records(backends.Heads)
-	if err != nil {
-		return err
-	}
-	for record := records.Seek(""); record != nil && err == nil; record = records.Next() {
-		if err = context.Cause(ctx); err == nil {
+func (s *Snapshot) eachRecord(ctx context.Context, from string, detail backends.Detail, visit func(*backends.Event) error) error {
+	for record, err := range backends.Walk(s.View, detail, func(records backends.Cursor, yield func(*backends.Event, error) bool) bool {
+		for record := records.Seek(from); record != nil; record = records.Next() {
+			if !yield(record, nil) {
+				return false
+			}
+		}
+		return true
+	}) {
+		if err == nil {
+			err = context.Cause(ctx)
+		}
+		if err == nil {
 			err = visit(record)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, records.Close())
+	return nil
 }

@@ -110,10 +110,30 @@ func (s *Snapshot) loggedKeys(from, to, pass, passes uint64) (keys []string, err
 	return slices.Compact(keys), nil
 }
 
+// announce yields bare heads of keys whose histories are read next. A Fetcher
+// that sees them coming reads those ahead, as it does for a scan.
+func (s *Snapshot) announce(keys []string, detail backends.Detail) iter.Seq2[*backends.Event, error] {
+	heads := func(yield func(*backends.Event, error) bool) {
+		var head backends.Event
+		for _, head.Key = range keys {
+			if !yield(&head, nil) {
+				return
+			}
+		}
+	}
+	if far, ok := s.View.(backends.Fetcher); ok && detail == backends.Values {
+		return far.Fetch(heads)
+	}
+	return heads
+}
+
 func (s *Snapshot) emitMembers(set Set, keys []string, span backends.Span, detail backends.Detail, emit func(*backends.Event) error) error {
 	if set == History {
-		for _, key := range keys {
-			for e, err := range s.History(key, span, backends.OldestFirst, detail) {
+		for head, err := range s.announce(keys, detail) {
+			if err != nil {
+				return err
+			}
+			for e, err := range s.History(head.Key, span, backends.OldestFirst, detail) {
 				if err == nil {
 					err = emit(e)
 				}
