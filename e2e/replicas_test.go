@@ -42,24 +42,10 @@ func replicasApart(t *testing.T, first, second testkit.Config) (a, b *testkit.Se
 	return a, testkit.StartVarve(t, second, dial), link
 }
 
-// replicaStatus returns the status of a node's only storage.
-func replicaStatus(t testing.TB, s *testkit.Server) status.Storage {
-	t.Helper()
-	var node status.Node
-	testkit.Eventually(t, func() error {
-		_, body := s.HTTP("GET", "/@varve/status", "")
-		if err := json.Unmarshal([]byte(body), &node); err != nil || len(node.Storages) == 0 {
-			return fmt.Errorf("no storage in %s", body)
-		}
-		return nil
-	})
-	return node.Storages[0]
-}
-
 func awaitStatus(t *testing.T, s *testkit.Server, what string, holds func(status.Storage) bool) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
-		if now := replicaStatus(t, s); !holds(now) {
+		if now := s.Storage(); !holds(now) {
 			return fmt.Errorf("not yet %s: %+v %+v", what, now.Status, *now.Replication)
 		}
 		return nil

@@ -68,7 +68,7 @@ func holds(tb testing.TB, c *client.Client, key string) (found bool) {
 }
 
 // copied returns how many keys the empty replica has.
-func (x *transfer) copied(tb testing.TB) int { return int(replicaStatus(tb, x.far).Keys) }
+func (x *transfer) copied(tb testing.TB) int { return int(x.far.Storage().Keys) }
 
 // begin returns once the empty replica has more than n keys.
 func (x *transfer) begin(tb testing.TB, n int) {
@@ -118,8 +118,8 @@ func TestGetsPassOverANewcomerUntilItHasCopiedTheData(t *testing.T) {
 	}
 	x.link.Throttle(0)
 	awaitMember(t, x.far)
-	asked := replicaStatus(t, x.far).Queries
-	if !holds(t, x.empty, bulkKey(keys-1)) || replicaStatus(t, x.far).Queries != asked+1 {
+	asked := x.far.Storage().Queries
+	if !holds(t, x.empty, bulkKey(keys-1)) || x.far.Storage().Queries != asked+1 {
 		t.Error("the newcomer does not answer for itself")
 	}
 }

@@ -115,7 +115,7 @@ func TestEmptyZenohdFillsFromVarveAndTheReverse(t *testing.T) {
 	awaitAgreement(t, second, alignment.Aligned)
 	equal(t, len(testkit.StockClient(t, second.Endpoint).Query(testkit.Query{Selector: "r/7", Consolidation: "none"})), 1)
 	link.Cut()
-	equal(t, replicaStatus(t, second).Tombstones, 2)
+	equal(t, second.Storage().Tombstones, 2)
 	bothHold(t, second, zenohd, want...)
 }
 

@@ -78,14 +78,14 @@ func TestCatchUpIsVisibleAndResumesAfterACut(t *testing.T) {
 	})
 	link.Cut()
 	awaitStatus(t, b, "cut off", func(s status.Storage) bool { return s.Replication.Peers[0].Agreement == alignment.Unreachable })
-	before := replicaStatus(t, b)
+	before := b.Storage()
 	if before.Keys == keys || before.Replication.Standing.Counts() {
 		t.Fatalf("at the cut it held %d keys and was %s", before.Keys, before.Replication.Standing)
 	}
 	link.Throttle(0)
 	link.Heal()
 	awaitAligned(t, a, b)
-	after := replicaStatus(t, b)
+	after := b.Storage()
 	equal(t, after.Keys, keys)
 	perKey := float64(before.Replication.BytesReceived) / float64(before.Keys)
 	if total := float64(after.Replication.BytesReceived); total > 1.25*perKey*keys {
@@ -126,7 +126,7 @@ func TestReplicasNameTheSettingThatDiffers(t *testing.T) {
 				b: fmt.Sprintf("%s: %s here, %s there", c.setting, c.y, c.x),
 			} {
 				awaitStatus(t, s, "warned", func(s status.Storage) bool { return len(s.Replication.Mismatches) == 1 })
-				other := replicaStatus(t, s).Replication.Mismatches[0].Node.String()
+				other := s.Storage().Replication.Mismatches[0].Node.String()
 				mentions(t, succeeds(t, s.CLI("status")), "cannot align with node "+other+": "+text)
 				mentions(t, s.Log(), other, text)
 			}
@@ -193,7 +193,7 @@ func TestEdgeFeedsAnArchiveThatKeepsMore(t *testing.T) {
 	succeeds(t, edge.CLI("put", "r/k", "lost"))
 	succeeds(t, edge.CLI("put", "r/k", "2"))
 	awaitStatus(t, edge, "past its retention", func(s status.Storage) bool { return s.HistoryEvents == 0 })
-	if dropped := replicaStatus(t, edge).Replication.UndeliveredHistory; dropped < 2 {
+	if dropped := edge.Storage().Replication.UndeliveredHistory; dropped < 2 {
 		t.Errorf("%d events counted as dropped before they were replicated", dropped)
 	}
 	link.Heal()

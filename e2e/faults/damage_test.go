@@ -152,7 +152,7 @@ func damagedPair(t *testing.T, volume, place string, settings ...testkit.Config)
 	written = fill(t, a, size)
 	for _, s := range []*testkit.Server{a, b} {
 		testkit.Eventually(t, func() error {
-			if now := storageStatus(t, s); now.Keys != 100 || now.Replication.Members != 2 || now.Replication.Standing != membership.Member {
+			if now := s.Storage(); now.Keys != 100 || now.Replication.Members != 2 || now.Replication.Standing != membership.Member {
 				return errors.New("the replicas have not met")
 			}
 			return nil
@@ -161,7 +161,7 @@ func damagedPair(t *testing.T, volume, place string, settings ...testkit.Config)
 	if len(settings) > 0 {
 		filled := time.Now().Add(time.Second)
 		for _, s := range []*testkit.Server{a, b} {
-			testkit.EventuallyEqual(t, true, func() bool { return storageStatus(t, s).Replication.Collected.After(filled) })
+			testkit.EventuallyEqual(t, true, func() bool { return s.Storage().Replication.Collected.After(filled) })
 		}
 	}
 	spoil(t, a, dir, written["k/50"])
@@ -226,7 +226,7 @@ func TestPullsPassOverADamagedFile(t *testing.T) {
 	must.Pass(t, os.RemoveAll(filepath.Join(b.Data, "storages")))
 	a.Start()
 	b.Start()
-	testkit.EventuallyEqual(t, 99, func() int64 { return storageStatus(t, b).Keys })
+	testkit.EventuallyEqual(t, 99, func() int64 { return b.Storage().Keys })
 	expectExit(t, a.CLI("verify", "--repair"), 1, `a value of "k/50"`, "write those keys again")
 }
 
@@ -239,7 +239,7 @@ func TestADamagedReplicaRestoresItself(t *testing.T) {
 			a, _, link, written := damagedPair(t, volume, "store")
 			link.Cut()
 			a.Start()
-			damaged := storageStatus(t, a).ReplicaID
+			damaged := a.Storage().ReplicaID
 			session, c := dial(t, a)
 			defer session.Close()
 			must.Get(c.Put(t.Context(), "k/only", []byte("here"), client.Here))
@@ -250,7 +250,7 @@ func TestADamagedReplicaRestoresItself(t *testing.T) {
 			link.Delay(20 * time.Millisecond)
 			link.Heal()
 			testkit.Eventually(t, func() error {
-				now := storageStatus(t, a)
+				now := a.Storage()
 				if err := unreadable(t, a, map[string]string{"k/50": written["k/50"]})["k/50"]; err != nil {
 					return err
 				}

@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -14,7 +13,6 @@ import (
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/netcore"
-	"github.com/varve-io/varve/server/status"
 )
 
 var redialAtOnce = testkit.Config{"connect/retry": testkit.Config{"period_init_ms": 20, "period_max_ms": 20}}
@@ -60,16 +58,4 @@ func atMost(what string, got, limit float64) error {
 		return fmt.Errorf("%s is %.0f, above %.0f", what, got, limit)
 	}
 	return nil
-}
-
-// storageStatus returns the status of a node's one storage.
-func storageStatus(t *testing.T, s *testkit.Server) status.Storage {
-	t.Helper()
-	var node status.Node
-	_, text := s.HTTP(http.MethodGet, "/@varve/status", "")
-	must.Pass(t, json.Unmarshal([]byte(text), &node))
-	if len(node.Storages) == 0 {
-		return status.Storage{}
-	}
-	return node.Storages[0]
 }

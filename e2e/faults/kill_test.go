@@ -70,7 +70,7 @@ func (v *victim) within(d time.Duration) { time.Sleep(time.Duration(v.rng.Int64N
 
 func (v *victim) await(what string, reached func(status.Storage) bool) {
 	testkit.Eventually(v.t, func() error {
-		if !reached(storageStatus(v.t, v.Server)) {
+		if !reached(v.Storage()) {
 			return errors.New("there is no " + what)
 		}
 		return nil
@@ -95,7 +95,7 @@ func duringRepair(v *victim) {
 
 func duringRetention(v *victim) {
 	v.link.Heal()
-	before := storageStatus(v.t, v.Server).HistorySince
+	before := v.Storage().HistorySince
 	v.await("retention", func(s status.Storage) bool { return s.HistorySince.After(before) })
 }
 

@@ -80,16 +80,13 @@ func TestAlignmentTakesNothingPastADenial(t *testing.T) {
 	admin := testkit.StockClient(t, guarded.Endpoint, config{"id": "ad"})
 	admin.Put("s/secret/1", "classified")
 	admin.Sync()
-	own := func(server *testkit.Server) func() []string {
-		reader := testkit.StockClient(t, server.Endpoint)
-		return func() []string { return reader.List("s/**") }
-	}
-	stranger := own(testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint)))
-	trusted := own(testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint), config{"id": "b1"}))
-	testkit.EventuallyEqual(t, []string{"s/secret/1=classified"}, trusted)
+	stranger := testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint))
+	trusted := testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint), config{"id": "b1"})
+	testkit.EventuallyEqual(t, 1, func() int64 { return trusted.Storage().Keys })
 	testkit.EventuallyEqual(t, true, func() bool { return strings.Contains(guarded.Log(), "stopped a message between replicas") })
-	if got := stranger(); len(got) != 0 {
-		t.Errorf("the stranger holds %q", got)
+	// A get would not tell: another replica answers for one that has yet to finish a pull.
+	if n := stranger.Storage().Keys; n != 0 {
+		t.Errorf("the stranger holds %d keys", n)
 	}
 }
 
@@ -112,8 +109,8 @@ func TestRepairGivesNothingToAReplicaThatMayOnlyWrite(t *testing.T) {
 	if result := guarded.CLI("verify", "--repair"); result.Code != 1 || !strings.Contains(result.Stderr, "access control") {
 		t.Errorf("%+v", result)
 	}
-	if got := testkit.StockClient(t, edge.Endpoint).List("s/**"); len(got) != 0 {
-		t.Errorf("the edge holds %q", got)
+	if n := edge.Storage().Keys; n != 0 {
+		t.Errorf("the edge holds %d keys", n)
 	}
 }
 
