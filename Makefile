@@ -23,7 +23,7 @@ stamp = $(TOOLS)/installed/$(1)
 # $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
 conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
 
-.PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio bench bench-tools
+.PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio bench survey bench-tools
 
 build:
 	go build -o varve ./cmd/varve
@@ -139,6 +139,9 @@ $(TOOLS)/peer/libzenoh_backend_s3.so: | peer
 
 bench: bench-tools
 	go run ./bench -keep $(TOOLS)/bench.json -page docs/benchmarks.md $(BENCH)
+
+survey: tools peer
+	go run ./bench -survey -page docs/benchmarks.md $(BENCH)
 
 bench-tools: tools peer peer-services $(call stamp,nats-$(NATS)) $(TOOLS)/peer/etcd
 
