@@ -8,6 +8,7 @@ import (
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 )
 
@@ -59,7 +60,7 @@ func TestWipedReplicaCountsOnlyAfterPullingFromAMajority(t *testing.T) {
 func TestForgettingTheDeadLetsANewReplicaJoin(t *testing.T) {
 	t.Parallel()
 	hub, a, b, c := threeReplicas(t, replicaOf())
-	gone := b.Storage().ReplicaID.String()
+	gone := inspect.Storage(t, b).ReplicaID.String()
 	fails(t, a.CLI("forget", gone), 1, "stop it first")
 	fails(t, a.CLI("forget", "1234"), 1, "no other replica remembers 1234")
 	b.Kill()
@@ -76,18 +77,18 @@ func TestTombstonesWaitForEveryReplicaAndAForgottenOneRevivesNothing(t *testing.
 	_, a, b, c := threeReplicas(t, replicaOf(quickRounds, testkit.Config{"tombstones/max_age": "1s"}))
 	succeeds(t, a.CLI("put", "r/kept", "v", "--acks", "3"))
 	succeeds(t, a.CLI("put", "r/k", "v", "--acks", "3"))
-	old := c.Storage().ReplicaID
+	old := inspect.Storage(t, c).ReplicaID
 	c.Stop()
 	succeeds(t, a.CLI("delete", "r/k", "--acks", "2"))
 
 	// Forty rounds are far more than collection needs.
 	for range 40 {
-		last := a.Storage().Replication.Peers
+		last := inspect.Storage(t, a).Replication.Peers
 		awaitStatus(t, a, "a round on", func(s status.Storage) bool {
 			return s.Replication.Peers[0].LastContact != last[0].LastContact || s.Replication.Peers[1].LastContact != last[1].LastContact
 		})
 	}
-	equal(t, a.Storage().Tombstones, 1)
+	equal(t, inspect.Storage(t, a).Tombstones, 1)
 	succeeds(t, a.CLI("forget", old.String()))
 	for _, s := range []*testkit.Server{a, b} {
 		awaitStatus(t, s, "rid of the tombstone", func(s status.Storage) bool { return s.Tombstones == 0 })
@@ -155,7 +156,7 @@ func TestStrangerWithOldDataIsStaleUntilItIsForgotten(t *testing.T) {
 	holdsSoon(t, stranger, "r/**", "r/kept=v")
 	fails(t, a.CLI("get", "r/k", "--complete", "2"), 1, "1 of 2")
 
-	succeeds(t, a.CLI("forget", stranger.Storage().ReplicaID.String()))
+	succeeds(t, a.CLI("forget", inspect.Storage(t, stranger).ReplicaID.String()))
 	awaitAligned(t, a, stranger)
-	equal(t, stranger.Storage().Keys, 1)
+	equal(t, inspect.Storage(t, stranger).Keys, 1)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 )
 
@@ -45,7 +46,7 @@ func replicasApart(t *testing.T, first, second testkit.Config) (a, b *testkit.Se
 func awaitStatus(t *testing.T, s *testkit.Server, what string, holds func(status.Storage) bool) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
-		if now := s.Storage(); !holds(now) {
+		if now := inspect.Storage(t, s); !holds(now) {
 			return fmt.Errorf("not yet %s: %+v %+v", what, now.Status, *now.Replication)
 		}
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/netcore"
 	"github.com/varve-io/varve/server/status"
 )
@@ -68,7 +69,7 @@ func holds(tb testing.TB, c *client.Client, key string) (found bool) {
 }
 
 // copied returns how many keys the empty replica has.
-func (x *transfer) copied(tb testing.TB) int { return int(x.far.Storage().Keys) }
+func (x *transfer) copied(tb testing.TB) int { return int(inspect.Storage(tb, x.far).Keys) }
 
 // begin returns once the empty replica has more than n keys.
 func (x *transfer) begin(tb testing.TB, n int) {
@@ -118,8 +119,8 @@ func TestGetsPassOverANewcomerUntilItHasCopiedTheData(t *testing.T) {
 	}
 	x.link.Throttle(0)
 	awaitMember(t, x.far)
-	asked := x.far.Storage().Queries
-	if !holds(t, x.empty, bulkKey(keys-1)) || x.far.Storage().Queries != asked+1 {
+	asked := inspect.Storage(t, x.far).Queries
+	if !holds(t, x.empty, bulkKey(keys-1)) || inspect.Storage(t, x.far).Queries != asked+1 {
 		t.Error("the newcomer does not answer for itself")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 )
 
@@ -115,7 +116,7 @@ func TestEmptyZenohdFillsFromVarveAndTheReverse(t *testing.T) {
 	awaitAgreement(t, second, alignment.Aligned)
 	equal(t, len(testkit.StockClient(t, second.Endpoint).Query(testkit.Query{Selector: "r/7", Consolidation: "none"})), 1)
 	link.Cut()
-	equal(t, second.Storage().Tombstones, 2)
+	equal(t, inspect.Storage(t, second).Tombstones, 2)
 	bothHold(t, second, zenohd, want...)
 }
 

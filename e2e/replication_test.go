@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/alignment"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 )
 
@@ -78,14 +79,14 @@ func TestCatchUpIsVisibleAndResumesAfterACut(t *testing.T) {
 	})
 	link.Cut()
 	awaitStatus(t, b, "cut off", func(s status.Storage) bool { return s.Replication.Peers[0].Agreement == alignment.Unreachable })
-	before := b.Storage()
+	before := inspect.Storage(t, b)
 	if before.Keys == keys || before.Replication.Standing.Counts() {
 		t.Fatalf("at the cut it held %d keys and was %s", before.Keys, before.Replication.Standing)
 	}
 	link.Throttle(0)
 	link.Heal()
 	awaitAligned(t, a, b)
-	after := b.Storage()
+	after := inspect.Storage(t, b)
 	equal(t, after.Keys, keys)
 	perKey := float64(before.Replication.BytesReceived) / float64(before.Keys)
 	if total := float64(after.Replication.BytesReceived); total > 1.25*perKey*keys {
@@ -126,7 +127,7 @@ func TestReplicasNameTheSettingThatDiffers(t *testing.T) {
 				b: fmt.Sprintf("%s: %s here, %s there", c.setting, c.y, c.x),
 			} {
 				awaitStatus(t, s, "warned", func(s status.Storage) bool { return len(s.Replication.Mismatches) == 1 })
-				other := s.Storage().Replication.Mismatches[0].Node.String()
+				other := inspect.Storage(t, s).Replication.Mismatches[0].Node.String()
 				mentions(t, succeeds(t, s.CLI("status")), "cannot align with node "+other+": "+text)
 				mentions(t, s.Log(), other, text)
 			}
@@ -193,7 +194,7 @@ func TestEdgeFeedsAnArchiveThatKeepsMore(t *testing.T) {
 	succeeds(t, edge.CLI("put", "r/k", "lost"))
 	succeeds(t, edge.CLI("put", "r/k", "2"))
 	awaitStatus(t, edge, "past its retention", func(s status.Storage) bool { return s.HistoryEvents == 0 })
-	if dropped := edge.Storage().Replication.UndeliveredHistory; dropped < 2 {
+	if dropped := inspect.Storage(t, edge).Replication.UndeliveredHistory; dropped < 2 {
 		t.Errorf("%d events counted as dropped before they were replicated", dropped)
 	}
 	link.Heal()

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 )
 
@@ -34,7 +35,7 @@ func outlived(t *testing.T, site *testkit.Site) (gone, survivor *testkit.Server)
 	for _, key := range []string{"r/kept", "r/deleted", "r/set/k"} {
 		succeeds(t, survivor.CLI("put", key, "v", "--acks", "2"))
 	}
-	id := gone.Storage().ReplicaID
+	id := inspect.Storage(t, gone).ReplicaID
 	gone.Stop()
 	awaitUnreachable(t, survivor, 1)
 	succeeds(t, survivor.CLI("put", "r/set/*", "w"))
@@ -63,7 +64,7 @@ func TestForgottenReplicaOnASpooledVolumeStopsAndIsRebuiltRevivingNothing(t *tes
 				holdsSoon(t, b, "r/**", "r/kept=v", "r/set/k=w")
 				holdsSoon(t, a, "r/**", "r/kept=v", "r/set/k=w")
 				mentions(t, succeeds(t, b.CLI("get", "r/kept", "--complete", "2")), "r/kept")
-				equal(t, b.Storage().Keys, 2)
+				equal(t, inspect.Storage(t, b).Keys, 2)
 				b.Stop()
 			}
 		})
@@ -115,7 +116,7 @@ func TestJoiningReplicaRefusesAPutFromBeforeTheGroupsHorizon(t *testing.T) {
 	awaitStatus(t, joiner, "waiting", func(s status.Storage) bool { return s.Replication.Awaited == 1 })
 	stockSend(t, joiner, textAt(then, "r/k", "v"), textAt(time.Now(), "r/new", "v"))
 	holdsSoon(t, joiner, "r/**", "r/new=v")
-	equal(t, joiner.Storage().Dropped, 1)
+	equal(t, inspect.Storage(t, joiner).Dropped, 1)
 }
 
 func TestReplicaThatRefusedAValueAnswersNoQuorumAboutItsKey(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 )
 
 // fill writes 100 keys of noise, and returns them.
@@ -152,7 +153,7 @@ func damagedPair(t *testing.T, volume, place string, settings ...testkit.Config)
 	written = fill(t, a, size)
 	for _, s := range []*testkit.Server{a, b} {
 		testkit.Eventually(t, func() error {
-			if now := s.Storage(); now.Keys != 100 || now.Replication.Members != 2 || now.Replication.Standing != membership.Member {
+			if now := inspect.Storage(t, s); now.Keys != 100 || now.Replication.Members != 2 || now.Replication.Standing != membership.Member {
 				return errors.New("the replicas have not met")
 			}
 			return nil
@@ -161,7 +162,7 @@ func damagedPair(t *testing.T, volume, place string, settings ...testkit.Config)
 	if len(settings) > 0 {
 		filled := time.Now().Add(time.Second)
 		for _, s := range []*testkit.Server{a, b} {
-			testkit.EventuallyEqual(t, true, func() bool { return s.Storage().Replication.Collected.After(filled) })
+			testkit.EventuallyEqual(t, true, func() bool { return inspect.Storage(t, s).Replication.Collected.After(filled) })
 		}
 	}
 	spoil(t, a, dir, written["k/50"])
@@ -226,7 +227,7 @@ func TestPullsPassOverADamagedFile(t *testing.T) {
 	must.Pass(t, os.RemoveAll(filepath.Join(b.Data, "storages")))
 	a.Start()
 	b.Start()
-	testkit.EventuallyEqual(t, 99, func() int64 { return b.Storage().Keys })
+	testkit.EventuallyEqual(t, 99, func() int64 { return inspect.Storage(t, b).Keys })
 	expectExit(t, a.CLI("verify", "--repair"), 1, `a value of "k/50"`, "write those keys again")
 }
 
@@ -239,7 +240,7 @@ func TestADamagedReplicaRestoresItself(t *testing.T) {
 			a, _, link, written := damagedPair(t, volume, "store")
 			link.Cut()
 			a.Start()
-			damaged := a.Storage().ReplicaID
+			damaged := inspect.Storage(t, a).ReplicaID
 			session, c := dial(t, a)
 			defer session.Close()
 			must.Get(c.Put(t.Context(), "k/only", []byte("here"), client.Here))
@@ -250,7 +251,7 @@ func TestADamagedReplicaRestoresItself(t *testing.T) {
 			link.Delay(20 * time.Millisecond)
 			link.Heal()
 			testkit.Eventually(t, func() error {
-				now := a.Storage()
+				now := inspect.Storage(t, a)
 				if err := unreadable(t, a, map[string]string{"k/50": written["k/50"]})["k/50"]; err != nil {
 					return err
 				}

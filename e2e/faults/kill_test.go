@@ -20,6 +20,7 @@ import (
 	"github.com/varve-io/varve/internal/rig"
 	"github.com/varve-io/varve/internal/soak"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
 	"github.com/varve-io/varve/server/storage/ledger"
 	"github.com/varve-io/varve/server/storage/ledger/ledgertest"
@@ -70,7 +71,7 @@ func (v *victim) within(d time.Duration) { time.Sleep(time.Duration(v.rng.Int64N
 
 func (v *victim) await(what string, reached func(status.Storage) bool) {
 	testkit.Eventually(v.t, func() error {
-		if !reached(v.Storage()) {
+		if !reached(inspect.Storage(v.t, v.Server)) {
 			return errors.New("there is no " + what)
 		}
 		return nil
@@ -95,7 +96,7 @@ func duringRepair(v *victim) {
 
 func duringRetention(v *victim) {
 	v.link.Heal()
-	before := v.Storage().HistorySince
+	before := inspect.Storage(v.t, v.Server).HistorySince
 	v.await("retention", func(s status.Storage) bool { return s.HistorySince.After(before) })
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/inspect"
 )
 
 type config = testkit.Config
@@ -82,10 +83,10 @@ func TestAlignmentTakesNothingPastADenial(t *testing.T) {
 	admin.Sync()
 	stranger := testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint))
 	trusted := testkit.StartVarve(t, storage, testkit.Connect(guarded.Endpoint), config{"id": "b1"})
-	testkit.EventuallyEqual(t, 1, func() int64 { return trusted.Storage().Keys })
+	testkit.EventuallyEqual(t, 1, func() int64 { return inspect.Storage(t, trusted).Keys })
 	testkit.EventuallyEqual(t, true, func() bool { return strings.Contains(guarded.Log(), "stopped a message between replicas") })
 	// A get would not tell: another replica answers for one that has yet to finish a pull.
-	if n := stranger.Storage().Keys; n != 0 {
+	if n := inspect.Storage(t, stranger).Keys; n != 0 {
 		t.Errorf("the stranger holds %d keys", n)
 	}
 }
@@ -109,7 +110,7 @@ func TestRepairGivesNothingToAReplicaThatMayOnlyWrite(t *testing.T) {
 	if result := guarded.CLI("verify", "--repair"); result.Code != 1 || !strings.Contains(result.Stderr, "access control") {
 		t.Errorf("%+v", result)
 	}
-	if n := edge.Storage().Keys; n != 0 {
+	if n := inspect.Storage(t, edge).Keys; n != 0 {
 		t.Errorf("the edge holds %d keys", n)
 	}
 }
