@@ -3,6 +3,7 @@ package routing
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,15 @@ func (r *Router) request(s *scratch, from *face, m *wire.Request, asker Asker, t
 	}
 	q.Request, q.flusher = wire.Request{}, nil
 	q.release(flusher)
+	if s.queries >= earlyAnswers && bits.OnesCount64(s.queries) == 1 {
+		flusher.Flush()
+	}
 }
+
+// earlyAnswers is how many queries of a burst are done before the first write.
+// The asker then works on their answers while we work on the rest, where the two
+// would take turns. Each further write of the burst waits for twice as many.
+const earlyAnswers = 16
 
 func (r *Router) routeQuery(q *Query, s *scratch, m *wire.Request, to Reach, flusher *transport.Flusher) {
 	from := q.from
