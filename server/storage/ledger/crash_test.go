@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/varve-io/varve/backends"
+	"github.com/varve-io/varve/backends/memory"
 	"github.com/varve-io/varve/backends/pebble"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/soak"
@@ -86,4 +87,71 @@ func TestReadErrorsAreNeverAbsence(t *testing.T) {
 		t.Errorf("the record is now %s", describe(record))
 	}
 	must.Pass(t, errors.Join(ledgertest.Audit(l), store.Close()))
+}
+
+// flaky fails one commit, and counts them all.
+type flaky struct {
+	backends.Store
+	commits, fails int
+}
+
+type flakyTx struct {
+	backends.Tx
+	store *flaky
+}
+
+func (f *flaky) Begin() (backends.Tx, error) {
+	tx, err := f.Store.Begin()
+	return flakyTx{tx, f}, err
+}
+
+func (tx flakyTx) Commit() error {
+	if tx.store.commits++; tx.store.commits == tx.store.fails {
+		return backends.ErrFull
+	}
+	return tx.Tx.Commit()
+}
+
+func TestRetentionEndsTheSameWhicheverCommitFails(t *testing.T) {
+	// run returns what is left, and how many commits that took.
+	run := func(fails int) (string, int) {
+		store, s := &flaky{Store: memory.Open()}, settings(true)
+		s.MaxSize = 40_000
+		l := must.Get(ledger.Open(store, s))
+		apply(l, slices.Concat(manyKeys(600, 1), manyKeys(600, 2), manyKeys(600, 3), []backends.Event{event(backends.Delete, "r/gone", 1)})...)
+		store.commits, store.fails = 0, fails
+		for range 3 {
+			for more := true; more; {
+				worked, err := l.Maintain(at(10))
+				more = worked || err != nil
+			}
+			_ = l.Collect(at(10))
+		}
+		if err := ledgertest.Audit(l); err != nil {
+			t.Errorf("commit %d failed: %v", fails, err)
+		}
+		return fmt.Sprintf("%+v %+v", l.Horizons(), totals(t, l)), store.commits
+	}
+	want, commits := run(0)
+	for fails := 1; fails <= commits; fails++ {
+		if got, _ := run(fails); got != want {
+			t.Errorf("commit %d failed: got %s, want %s", fails, got, want)
+		}
+	}
+}
+
+func TestAFailedStepOfPruningKeepsThePassesProgress(t *testing.T) {
+	store, s := &flaky{Store: memory.Open()}, settings(true)
+	s.MaxAge = time.Minute
+	l := must.Get(ledger.Open(store, s))
+	apply(l, slices.Concat(manyKeys(4000, 1), manyKeys(300, 100))...)
+	maintain(l, at(70))
+	store.commits, store.fails = 0, 2 // the first moves the horizon
+	for more := true; more; {
+		worked, err := l.Maintain(at(170))
+		more = worked || err != nil
+	}
+	if store.commits > 4 {
+		t.Errorf("300 keys took %d commits", store.commits)
+	}
 }

@@ -59,6 +59,9 @@ func (l *Ledger) Maintain(now hlc.Time) (worked bool, err error) {
 }
 
 func (l *Ledger) retain(now hlc.Time) (worked bool, err error) {
+	if err := l.refresh(); err != nil {
+		return false, err
+	}
 	if len(l.pruning.keys) > 0 {
 		return true, l.write(l.prune)
 	}
@@ -105,6 +108,9 @@ func (l *Ledger) loadFence(s *Snapshot) error {
 // older event from then on. Every replica must have them. With history they
 // are events like any other, so it stops at the history horizon.
 func (l *Ledger) Collect(upTo hlc.Time) error {
+	if err := l.refresh(); err != nil {
+		return err
+	}
 	horizons := l.Horizons()
 	if l.settings.History {
 		upTo = min(upTo, horizons.History)
@@ -121,6 +127,9 @@ func (l *Ledger) Collect(upTo hlc.Time) error {
 
 // DropHistory raises the history horizon, whatever retention says.
 func (l *Ledger) DropHistory(before hlc.Time) error {
+	if err := l.refresh(); err != nil {
+		return err
+	}
 	horizons := l.Horizons()
 	horizons.History = max(horizons.History, wholeSecond(before))
 	return l.write(func() error { return l.moveHorizons(horizons) })

@@ -50,12 +50,20 @@ func newWriter(l *Ledger) writer {
 	return w
 }
 
+// refresh takes back what a failed commit left in memory. Whoever chooses a write
+// by the horizons or by pruning's progress calls it first.
+func (l *Ledger) refresh() (err error) {
+	if l.stale {
+		err = l.load()
+		l.stale = err != nil
+	}
+	return err
+}
+
 // write runs fill in a transaction, and commits it with its index changes.
 func (l *Ledger) write(fill func() error) (err error) {
-	if l.stale {
-		if err := l.load(); err != nil {
-			return err
-		}
+	if err := l.refresh(); err != nil {
+		return err
 	}
 	if l.tx, err = l.store.Begin(); err != nil {
 		return err
