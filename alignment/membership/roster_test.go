@@ -129,3 +129,22 @@ func TestWhatAReplicaClaimedAloneLetsNoGroupCollect(t *testing.T) {
 		r.Promote()
 	}
 }
+
+func TestAPullFromAnotherHeirLeavesANewcomerBehind(t *testing.T) {
+	heir := func(of byte) Entry {
+		e := entry(of)
+		e.Replica, e.Born, e.Group = hlc.ID{of, 1}, now, Group{}
+		return e
+	}
+	r, member, other := &Roster{Self: heir(2)}, groupOf(3), &Roster{Self: heir(3), Group: founded}
+	member.Others = append(member.Others, r.Self)
+	member.Find(r.Self.Replica).Pulled = now
+	r.Hear(member, now, now, holding(false))
+	r.Hear(other, now, now, holding(false))
+	if r.Pulled(other, now, now); !r.Behind() {
+		t.Error("it answers gets before it has a member's data")
+	}
+	if r.Pulled(member, now, now); r.Behind() {
+		t.Error("it is passed over with a member's data")
+	}
+}

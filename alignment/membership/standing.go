@@ -130,8 +130,8 @@ func (r *Roster) Behind() bool {
 	if standing := r.Standing(&r.Self); standing != Joining {
 		return standing == Stale
 	}
-	have, _ := r.Joined()
-	return (have == 0 || r.Doubtful()) && slices.ContainsFunc(r.Others, func(e Entry) bool { return e.Delivered != 0 && r.Standing(&e) == Member })
+	_, present, _ := r.census()
+	return (present.pulled == 0 || r.Doubtful()) && slices.ContainsFunc(r.Others, func(e Entry) bool { return e.Delivered != 0 && r.Standing(&e) == Member })
 }
 
 // Promote makes this replica a member if it has pulled from enough others.
