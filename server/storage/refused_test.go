@@ -25,6 +25,13 @@ func (r *rig) refuse(key string) backends.Event {
 	return e
 }
 
+// mark returns a time between the events so far and the next.
+func (r *rig) mark() string {
+	time.Sleep(time.Millisecond) // a time in text is coarser than a timestamp
+	defer time.Sleep(time.Millisecond)
+	return r.node.Clock().Now().Time.UTC().Format(time.RFC3339Nano)
+}
+
 // expectLack wants some samples, and after them an error that names the keys.
 func (r *rig) expectLack(selector, keys string, want ...string) {
 	r.t.Helper()
@@ -69,17 +76,12 @@ func TestAGetNamesTheKeysWhoseValuesWereRefused(t *testing.T) {
 
 func TestHistoryFailsOnlyWhereARefusedValueBelongs(t *testing.T) {
 	r := start(t, memory.Open(), storage.Config{History: true})
-	mark := func() string {
-		time.Sleep(time.Millisecond) // a time in text is coarser than a timestamp
-		defer time.Sleep(time.Millisecond)
-		return r.node.Clock().Now().Time.UTC().Format(time.RFC3339Nano)
-	}
 	r.write("r/k", "1")
-	before := mark()
+	before := r.mark()
 	r.refuse("r/k")
-	during := mark()
+	during := r.mark()
 	r.write("r/k", "3")
-	after := mark()
+	after := r.mark()
 	for _, parameters := range []string{"_time=[..]", "_time=[..];_agg=count", "_last=2", "_at=" + during} {
 		r.expectLack("r/k?"+parameters, "r/k")
 	}
@@ -88,5 +90,20 @@ func TestHistoryFailsOnlyWhereARefusedValueBelongs(t *testing.T) {
 	}
 	for _, parameters := range []string{"_last=1", "_at=" + after, "_time=[" + during + "..]"} {
 		r.expect("r/k?"+parameters, "r/k=3")
+	}
+}
+
+func TestARefusedValueIsMissedWhereAWildcardPutRewritesIt(t *testing.T) {
+	for _, history := range []bool{false, true} {
+		r := start(t, memory.Open(), storage.Config{History: history})
+		must.Pass(t, r.Write(t.Context(), backends.Event{Key: "r/deleted", Kind: backends.Delete, Timestamp: r.node.Clock().Now()}))
+		for _, key := range []string{"r/deleted", "r/new", "r/replaced"} {
+			r.refuse(key)
+		}
+		r.write("r/replaced", "small")
+		before := r.mark()
+		r.write("r/*", "all")
+		r.expectLack("r/*?_time=["+before+"..]", "r/deleted, r/new", "r/replaced=all")
+		r.expect("r/new?_time=[" + r.mark() + "..]")
 	}
 }

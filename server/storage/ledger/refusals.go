@@ -205,6 +205,22 @@ func (s *Snapshot) Missing(expr string) (puts []backends.Event, err error) {
 	return puts, err
 }
 
+// Shows reports whether a refused put belongs within span: itself, or what a
+// wildcard event there would have made of it.
+func (s *Snapshot) Shows(put *backends.Event, span backends.Span) (bool, error) {
+	if put.Timestamp.Time >= span.From || put.IsWildcard() {
+		return span.Contains(put.Timestamp.Time), nil
+	}
+	var mark merge.Mark
+	var covered bool
+	err := s.withMarks(func(marks *merge.Wildcards) { mark, covered = marks.Cover(put.Key, put.Origin(), span.To) })
+	if err != nil || !covered || mark.Timestamp.Time < span.From {
+		return false, err
+	}
+	opening, err := newestBefore(s.View, put.Key, span.From)
+	return err == nil && (opening == nil || opening.Timestamp.Before(put.Timestamp)), err
+}
+
 // NewestRefusal returns the timestamp of the newest refusal that intersects
 // key, or zero.
 func (s *Snapshot) NewestRefusal(key string) (newest hlc.Timestamp, err error) {

@@ -24,6 +24,7 @@ type Source interface {
 	Timeline(record *backends.Event, span backends.Span, order backends.Order, detail backends.Detail) iter.Seq2[*backends.Event, error]
 	At(record *backends.Event, t hlc.Time) (*backends.Event, error)
 	Missing(expr string) ([]backends.Event, error)
+	Shows(put *backends.Event, span backends.Span) (bool, error)
 }
 
 // Query is one read.
@@ -84,7 +85,9 @@ func Run(source Source, q Query) error {
 			return err
 		}
 	}
-	x.passUnrecorded("")
+	if err := x.passUnrecorded(""); err != nil {
+		return err
+	}
 	return x.refused.err()
 }
 

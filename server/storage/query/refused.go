@@ -66,14 +66,31 @@ func (r *refused) err() error {
 
 // passUnrecorded judges the refused keys that have no record, before a key or,
 // if that is empty, to the end.
-func (x *execution) passUnrecorded(before string) {
-	span := x.span()
+func (x *execution) passUnrecorded(before string) error {
 	for r := &x.refused; len(r.concrete) > 0 && (before == "" || r.concrete[0].Key < before); {
 		key := r.concrete[0].Key
-		if slices.ContainsFunc(r.take(key), func(put backends.Event) bool { return span.Contains(put.Timestamp.Time) }) && x.covers(key) {
+		shows, err := x.anyShows(r.take(key), hlc.Timestamp{})
+		if err != nil {
+			return err
+		}
+		if shows && x.covers(key) {
 			r.leaveOut(key)
 		}
 	}
+	return nil
+}
+
+// anyShows reports whether a put that is later than oldest belongs in the query's span.
+func (x *execution) anyShows(puts []backends.Event, oldest hlc.Timestamp) (bool, error) {
+	for i := range puts {
+		if !oldest.Before(puts[i].Timestamp) {
+			continue
+		}
+		if shows, err := x.source.Shows(&puts[i], x.span()); shows || err != nil {
+			return shows, err
+		}
+	}
+	return false, nil
 }
 
 // leavesOut reports whether the answer for a record's key would lack a refused put.
@@ -81,7 +98,9 @@ func (x *execution) leavesOut(record *backends.Event) (bool, error) {
 	if len(x.refused.concrete) == 0 && len(x.refused.wild) == 0 {
 		return false, nil
 	}
-	x.passUnrecorded(record.Key)
+	if err := x.passUnrecorded(record.Key); err != nil {
+		return false, err
+	}
 	puts := x.refused.take(record.Key)
 	for _, put := range x.refused.wild {
 		if keyexpr.Intersects(put.Key, record.Key) {
@@ -91,22 +110,23 @@ func (x *execution) leavesOut(record *backends.Event) (bool, error) {
 	if len(puts) == 0 || !x.covers(record.Key) {
 		return false, nil
 	}
-	matters := func(put backends.Event) bool { return ledger.Outdates(&put, record) }
-	if x.NeedsHistory() && x.source.Settings().History {
-		span := x.span()
-		oldest, err := x.oldestRead(record, span)
-		if err != nil {
-			return false, err
-		}
-		matters = func(put backends.Event) bool {
-			return span.Contains(put.Timestamp.Time) && oldest.Before(put.Timestamp)
-		}
+	lacks, err := x.lacks(record, puts)
+	if lacks {
+		x.refused.leaveOut(record.Key)
 	}
-	if !slices.ContainsFunc(puts, matters) {
-		return false, nil
+	return lacks, err
+}
+
+// lacks reports whether one of the refused puts of a record's key would change its answer.
+func (x *execution) lacks(record *backends.Event, puts []backends.Event) (bool, error) {
+	if !x.NeedsHistory() || !x.source.Settings().History {
+		return slices.ContainsFunc(puts, func(put backends.Event) bool { return ledger.Outdates(&put, record) }), nil
 	}
-	x.refused.leaveOut(record.Key)
-	return true, nil
+	oldest, err := x.oldestRead(record, x.span())
+	if err != nil {
+		return false, err
+	}
+	return x.anyShows(puts, oldest)
 }
 
 // oldestRead returns the timestamp of the event at which _at or _last stops
