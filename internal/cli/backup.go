@@ -26,16 +26,17 @@ func (a *app) backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Copy all storages of a running node into one file",
 		Long: `Copy all storages of a running node into one file: values, history and deletes,
-as of one instant. FILE appears, or replaces an older backup, only once its
-checksum has been verified.`,
+each storage as of one instant. FILE appears, or replaces an older backup, only
+once its checksum has been verified.`,
 		Example: "  varve backup shop-2027-01-02.varve",
 	}
 	asClient(command, func(ctx context.Context, c *connection, args []string) error {
-		if err := mayReplace(args[0]); err != nil {
+		path, err := backupPath(args[0])
+		if err != nil {
 			return err
 		}
 		var manifest *backup.Manifest
-		err := writeWhole(args[0], func(file io.Writer) (err error) {
+		err = writeWhole(path, func(file io.Writer) (err error) {
 			manifest, err = a.fetchBackup(ctx, c, file)
 			return err
 		})
@@ -49,13 +50,20 @@ checksum has been verified.`,
 	return command
 }
 
-// mayReplace refuses to overwrite anything but an empty file or a backup.
-func mayReplace(path string) error {
-	info, err := os.Stat(path)
-	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || readBackup(path, func(*backup.Reader) error { return nil }) == nil) {
-		return nil // creating the file reports a path that cannot be used
+// backupPath follows links, and refuses to overwrite anything but an empty file or a backup.
+func backupPath(name string) (string, error) {
+	if name == "-" {
+		return "", misuse("a backup cannot go to standard output, since it is kept only once it is verified; name a file")
 	}
-	return fmt.Errorf("%s exists and is not a varve backup; remove it, or choose another name", path)
+	path, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		path = name
+	}
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || readBackup(path, func(*backup.Reader) error { return nil }) == nil) {
+		return path, nil // creating the file reports a path that cannot be used
+	}
+	return "", fmt.Errorf("%s exists and is not a varve backup; remove it, or choose another name", name)
 }
 
 // writeWhole makes path appear with all that write wrote, or not change.
