@@ -41,3 +41,17 @@ func TestCommandsEndWhatTheyStart(t *testing.T) {
 		t.Error("the server failed")
 	}
 }
+
+func TestOutputThatCannotBeWrittenIsAFailure(t *testing.T) {
+	s := testkit.Serve(t, "--store", "k/**")
+	s.CLI("put", "k/a", "1")
+	testkit.StartProcess(t, s.Command("token", "k/alive"))
+	testkit.EventuallyEqual(t, "k/alive\n", func() string { return s.CLI("alive").Stdout })
+	reader, closed := io.Pipe()
+	_ = reader.Close() // never fails
+	for _, args := range [][]string{{"get", "k/a"}, {"export", "k/a"}, {"status"}, {"status", "--format", "json"}, {"info"}, {"alive"}} {
+		if code := cli.Run(t.Context(), append(args, "-e", s.Endpoint), nil, closed, io.Discard); code != 1 {
+			t.Errorf("%v: status %d", args, code)
+		}
+	}
+}

@@ -83,8 +83,10 @@ func (a *app) aliveCommand() *cobra.Command {
 			return a.hold(ctx, c, err, "watching "+expr)
 		}
 		for reply, failure := range c.Liveliness().Get(ctx, expr) {
-			if err = errors.Join(err, failure); failure == nil {
-				row(a.stdout, reply.Key)
+			if failure != nil {
+				err = errors.Join(err, failure)
+			} else if _, failure = fmt.Fprintln(a.stdout, printable(reply.Key)); failure != nil {
+				return failure
 			}
 		}
 		return err

@@ -38,7 +38,9 @@ func (a *app) scoutCommand() *cobra.Command {
 					return err
 				}
 				found = true
-				fmt.Fprintf(a.stdout, "%-32v  %-6v  %s\n", hello.ID, hello.Mode, printable(strings.Join(hello.Locators, " ")))
+				if _, err := fmt.Fprintf(a.stdout, "%-32v  %-6v  %s\n", hello.ID, hello.Mode, printable(strings.Join(hello.Locators, " "))); err != nil {
+					return err
+				}
 			}
 			if !found {
 				a.say("no node answered at %s; by default, a varve that listens on loopback only does not", group.Address)

@@ -31,7 +31,8 @@ func (a *app) statusCommand() *cobra.Command {
 		reports, err := c.reports(ctx, *all)
 		for i, report := range reports {
 			if format == "json" {
-				fmt.Fprintf(a.stdout, "%s\n", report)
+				_, failure := fmt.Fprintf(a.stdout, "%s\n", report)
+				err = errors.Join(err, failure)
 				continue
 			}
 			var node status.Node
