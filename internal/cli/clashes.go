@@ -2,8 +2,11 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/varve-io/varve/backends"
@@ -42,29 +45,77 @@ func (g gets) wait() {
 	}
 }
 
-// matchTypedTimes looks at the rows whose time has no id, as in any CSV export,
-// and is that of their key's current value. One that says the same becomes that
-// very event. One that differs is an edit, which could lose to what it corrects.
-func matchTypedTimes(ctx context.Context, c *connection, batch []backends.Event) error {
-	newest := map[string]*backends.Event{}
+// stampedRows returns the rows that have a timestamp, by key and then oldest
+// first. Two that contradict each other are an error.
+func stampedRows(batch []backends.Event) ([]*backends.Event, error) {
+	rows := make([]*backends.Event, 0, len(batch))
 	for i := range batch {
-		if e := &batch[i]; e.Timestamp.ID == samplefile.TypedID && (newest[e.Key] == nil || newest[e.Key].Timestamp.Before(e.Timestamp)) {
-			newest[e.Key] = e
+		if !batch[i].Timestamp.IsZero() {
+			rows = append(rows, &batch[i])
 		}
 	}
+	slices.SortFunc(rows, func(a, b *backends.Event) int {
+		return cmp.Or(strings.Compare(a.Key, b.Key), a.Timestamp.Compare(b.Timestamp))
+	})
+	for i := 1; i < len(rows); i++ {
+		if a, b := rows[i-1], rows[i]; a.Timestamp == b.Timestamp && a.Key == b.Key && contradicts(a, b) {
+			return nil, fmt.Errorf("two rows give %s different values at %s, and only one could be kept; make the times finer", a.Key, exactTime(a.Timestamp.Time))
+		}
+	}
+	return rows, nil
+}
+
+// contradicts compares a row with another event of its key and time.
+func contradicts(row, other *backends.Event) bool {
+	if row.Kind != other.Kind {
+		return row.Timestamp.ID == samplefile.TypedID // in one exact timestamp, the delete wins everywhere
+	}
+	return row.Kind == backends.Put && (!bytes.Equal(row.Payload, other.Payload) || row.Encoding != other.Encoding)
+}
+
+func exactTime(t hlc.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+// matchStoredTimes looks at those of stampedRows whose time is that of a stored
+// version. One that differs is an edit, which could lose to what it corrects. One
+// that says the same and has no id, as in any CSV export, becomes that very event.
+func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event) error {
+	if len(rows) > getsInFlight && onlyFirstMayExist(ctx, c, rows) {
+		first := rows[0].Key
+		rows = slices.DeleteFunc(rows, func(e *backends.Event) bool { return e.Key != first })
+	}
 	clashes, gets := make(chan error, 1), newGets(ctx, c)
-	for key, e := range newest {
-		typed := e.Timestamp.Time
-		gets.ask(key, func(reply *netcore.Reply, err error) bool {
+	for len(rows) > 0 {
+		key, n := rows[0].Key, 0
+		byTime := map[hlc.Timestamp][]*backends.Event{}
+		for ; n < len(rows) && rows[n].Key == key; n++ {
+			at := rows[n].Timestamp
+			byTime[at] = rows[n-len(byTime[at]) : n+1]
+		}
+		// A typed time is rounded up. _last keeps a few rows from reading a long history between them.
+		from, to := rows[0].Timestamp.Time.Add(-time.Microsecond), rows[n-1].Timestamp.Time
+		query := fmt.Sprintf("%s?_time=[%s..%s];_deletes;_last=%d", key, exactTime(from), exactTime(to), 2*n)
+		rows = rows[n:]
+		gets.ask(query, func(reply *netcore.Reply, err error) bool {
+			if err != nil {
+				return true // a key that cannot be read is written
+			}
+			typed := hlc.Timestamp{Time: hlc.FromTime(reply.Timestamp.Time.UTC()), ID: samplefile.TypedID}
+			same := byTime[reply.Timestamp]
+			if same == nil {
+				same = byTime[typed]
+			}
 			switch {
-			case err != nil || hlc.FromTime(reply.Timestamp.Time.UTC()) != typed: // a key that cannot be read is written
-			case e.Kind == backends.Put && bytes.Equal(e.Payload, reply.Payload) && e.Encoding == backends.Encoding(reply.Encoding):
-				*e = storage.EventOf(reply.Sample.Clone())
-			default:
+			case same == nil:
+			case contradicts(same[0], new(storage.EventOf(&reply.Sample))):
 				select {
 				case clashes <- fmt.Errorf("%s holds another value from the very same time, %s, and only one could be kept; "+
-					"to replace it, empty the timestamp or remove that column", key, typed.UTC().Format(time.RFC3339Nano)):
+					"change the time or, to make the row the current value, empty the timestamp (null in JSON)", key, exactTime(typed.Time)):
 				default:
+				}
+			case same[0].Timestamp == typed:
+				stored := storage.EventOf(reply.Sample.Clone())
+				for _, row := range same {
+					*row = stored
 				}
 			}
 			return true
@@ -73,4 +124,23 @@ func matchTypedTimes(ctx context.Context, c *connection, batch []backends.Event)
 	gets.wait()
 	close(clashes)
 	return <-clashes
+}
+
+// onlyFirstMayExist spares a get for each key when an export, which is in key
+// order, is piped into a new storage.
+func onlyFirstMayExist(ctx context.Context, c *connection, rows []*backends.Event) bool {
+	var keys area
+	for _, e := range rows {
+		keys.add(e.Key)
+	}
+	first, last := rows[0].Key, rows[len(rows)-1].Key
+	if keys.verbatim || strings.Contains(first, ";") { // a selector cannot say it
+		return false
+	}
+	for reply, err := range c.client().Get(ctx, keys.firstEvents()+";_after="+first) {
+		if err != nil || reply.Key <= last {
+			return false
+		}
+	}
+	return true
 }

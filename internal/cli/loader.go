@@ -94,13 +94,14 @@ func (l *loader) send() {
 	if unstamped {
 		l.ordered.Lock()
 	}
-	l.inFlight.Go(func() (err error) {
+	l.inFlight.Go(func() error {
 		if unstamped {
 			defer l.ordered.Unlock()
 			batch = l.dropRepeats(batch)
 		}
-		if !l.vacant {
-			err = matchTypedTimes(l.ctx, l.c, batch)
+		stamped, err := stampedRows(batch)
+		if err == nil && !l.vacant {
+			err = matchStoredTimes(l.ctx, l.c, stamped)
 		}
 		if err == nil {
 			err = l.c.client().WriteBatch(l.ctx, batch, l.acks)
@@ -141,9 +142,12 @@ func (a *area) add(key string) {
 	a.verbatim = a.verbatim || strings.Contains(key, "@") // no wildcard matches it
 }
 
+// firstEvents selects one event of each storage.
+func (a *area) firstEvents() string { return a.prefix + "**?_time=[..];_deletes;_limit=1" }
+
 // isEmpty spares a large import a get for each key.
 func (a *area) isEmpty(ctx context.Context, c *connection) bool {
-	for range c.client().Get(ctx, a.prefix+"**?_time=[..];_deletes;_limit=1") {
+	for range c.client().Get(ctx, a.firstEvents()) {
 		return false
 	}
 	return !a.verbatim

@@ -1,0 +1,80 @@
+package cli_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+func importText(t *testing.T, s *testkit.Server, text string) testkit.Result {
+	t.Helper()
+	command := s.Command("import", "-")
+	command.Stdin = strings.NewReader(text)
+	return testkit.Run(t, command)
+}
+
+// An edited row keeps its timestamp, so a storage would take it for a repeat.
+func TestAnEditOfAnExportIsNotPassedOverInSilence(t *testing.T) {
+	s := testkit.Serve(t, "--store", "a/**")
+	s.CLI("put", "a/1", "old")
+	exported := s.CLI("export", "a/**").Stdout
+	stamp := strings.Split(exported, `"`)[15]
+	for _, text := range []string{exported, "key,value,timestamp\na/1,old," + stamp + "\n"} {
+		if result := importText(t, s, text); result.Code != 0 {
+			t.Errorf("%s: %s", text, result.Stderr)
+		}
+		edited := strings.Replace(text, "old", "new", 1)
+		if result := importText(t, s, edited); result.Code != 1 || !strings.Contains(result.Stderr, "a/1 holds another value") {
+			t.Errorf("%s: status %d, %s", edited, result.Code, result.Stderr)
+		}
+	}
+}
+
+func TestAHistoryIsNeitherDoubledNorEditedInSilence(t *testing.T) {
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	importText(t, s, "key,value,kind\na/1,first,\na/1,,delete\na/1,second,\na/1,third,\n")
+	want := s.CLI("export", "a/**", "--history").Stdout
+	for _, format := range []string{"jsonl", "csv"} {
+		exported := s.CLI("export", "a/**", "--history", "--format", format).Stdout
+		if result := importText(t, s, exported+exported); result.Code != 0 { // as from two storages
+			t.Errorf("%s: %s", format, result.Stderr)
+		}
+		if result := importText(t, s, strings.Replace(exported, "first", "edited", 1)); result.Code != 1 {
+			t.Errorf("an edit in %s: status %d, %s", format, result.Code, result.Stderr)
+		}
+		if got := s.CLI("export", "a/**", "--history").Stdout; got != want || strings.Count(got, "\n") != 4 {
+			t.Errorf("after %s the history is\n%swant\n%s", format, got, want)
+		}
+	}
+}
+
+func TestAnEditIsFoundAmongManyNewKeys(t *testing.T) {
+	var rows strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&rows, "a/%03d,new,2020-01-01\n", i)
+	}
+	for _, key := range []string{"a/000", "a/500", "a/999"} {
+		s := testkit.Serve(t, "--store", "a/**")
+		s.CLI("put", key, "old", "--timestamp", "2020-01-01T00:00:00Z")
+		if result := importText(t, s, "key,value,timestamp\n"+rows.String()); result.Code != 1 || !strings.Contains(result.Stderr, key) {
+			t.Errorf("%s: status %d, %s", key, result.Code, result.Stderr)
+		}
+	}
+}
+
+func TestTwoValuesForOneTimeStopAnImport(t *testing.T) {
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	for _, text := range []string{
+		"key,value,timestamp\na/1,x,2020-01-01\na/1,y,2020-01-02\na/1,z,2020-01-01\n",
+		`{"key":"a/1","value":1,"timestamp":"2020-01-01T00:00:00Z"}` + "\n" + `{"key":"a/1","value":2,"timestamp":"2020-01-01T00:00:00Z"}`,
+	} {
+		if result := importText(t, s, text); result.Code != 1 || !strings.Contains(result.Stderr, "2020-01-01T00:00:00Z") {
+			t.Errorf("%s: status %d, %s", text, result.Code, result.Stderr)
+		}
+	}
+	if stored := s.CLI("get", "a/**").Stdout; stored != "" {
+		t.Errorf("stored %s", stored)
+	}
+}
