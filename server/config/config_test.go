@@ -91,6 +91,15 @@ func TestFlagsOverrideTheFileAndCfgOverridesFlags(t *testing.T) {
 	}
 }
 
+func TestTheHTTPFlagFindsAPluginOfAnotherName(t *testing.T) {
+	file := write(t, "f.json5", `{plugins: {web: {__plugin__: "rest", http_port: "0.0.0.0:80"}}}`)
+	for port, want := range map[string]string{"none": "off", "9000": "http://127.0.0.1:9000"} {
+		if got := load(t, Flags{File: file, RESTHTTPPort: port}).HTTP.describe(); got != want {
+			t.Errorf("--rest-http-port %s gives %s", port, got)
+		}
+	}
+}
+
 func TestSampleFiles(t *testing.T) {
 	t.Setenv("ZENOH_HOME", "home")
 	c := load(t, Flags{File: write(t, "a.json5", sample(t, "registry-replica.json5"))})

@@ -113,10 +113,10 @@ func (f *Flags) applyZenohdFlags(e *editor) {
 	// As in zenohd, the file cannot switch the admin space off: only --cfg can.
 	e.set("defaults", "adminspace/enabled", true)
 
-	if strings.EqualFold(f.RESTHTTPPort, "none") {
-		e.root = e.root.With([]string{"plugins", "rest"}, nil)
+	if rest := restEntry(e.root); strings.EqualFold(f.RESTHTTPPort, "none") {
+		e.root = e.root.With([]string{"plugins", rest}, nil)
 	} else {
-		e.setIf(f.RESTHTTPPort != "", "--rest-http-port", "plugins/rest/http_port", f.RESTHTTPPort)
+		e.setIf(f.RESTHTTPPort != "", "--rest-http-port", "plugins/"+rest+"/http_port", f.RESTHTTPPort)
 	}
 	for _, plugin := range f.Plugins {
 		name, path, hasPath := strings.Cut(plugin, ":")

@@ -56,6 +56,18 @@ func (c *Config) readPlugins(root value) {
 	}
 }
 
+// restEntry returns the key under "plugins" that configures HTTP.
+func restEntry(root *tree.Node) string {
+	if plugins := root.Get("plugins"); plugins != nil {
+		for _, id := range plugins.Names() {
+			if name := plugins.Get(id, "__plugin__"); name != nil && name.Text == PluginREST {
+				return id
+			}
+		}
+	}
+	return PluginREST
+}
+
 // lackPlugin treats a near miss of a plugin that we have as a typing error:
 // starting without its storages would lose data in silence.
 func lackPlugin(entry value, name string, required bool) {
