@@ -161,6 +161,7 @@ func TestFaults(t *testing.T) {
 		storage(`volume: "memory", replication: false`):                                 "leave the key out",
 		storage(`volume: "memory", replication: {interval: 0}`):                         "at least",
 		storage(`volume: "memory", replication: {interval: 1, propagation_delay: 600}`): "half the interval",
+		storage(`volume: {id: "bbolt", read_only: true, on_closure: "destroy_db"}`):     "cannot remove its data",
 		storage(`volume: "memory", ttl: 30`):                                            "needs a unit",
 		storage(`volume: "memory", retention: {max_size: "1,5GB"}`):                     "invalid size",
 	} {

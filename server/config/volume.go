@@ -144,7 +144,7 @@ func readFolder(own value, root string, create bool, s *Storage) {
 	own.get("create_db").boolean(&create)
 	s.Volume.MustExist = !create
 	own.get("read_only").boolean(&s.ReadOnly)
-	choice(own.get("on_closure"), &s.Volume.Destroy, map[string]bool{"do_nothing": false, "destroy_db": true})
+	readClosure(own, s, "destroy_db")
 }
 
 // within returns path, taken from dir if it is relative.
