@@ -94,5 +94,5 @@ func readSubject(v value) (s filter.Subject) {
 }
 
 func readIDs(v value, s *filter.Subject) {
-	list(v.filled(), &s.IDs, func(item value) (id hlc.ID) { parsed(item, &id, hlc.ParseID); return id })
+	list(v.filled(), &s.IDs, func(item value) (id hlc.ID) { item.id(&id); return id })
 }

@@ -100,6 +100,16 @@ func TestTheHTTPFlagFindsAPluginOfAnotherName(t *testing.T) {
 	}
 }
 
+func TestAnIDThatLooksLikeANumberIsStillHex(t *testing.T) {
+	for _, name := range []string{"f.yaml", "f.json5"} {
+		for _, id := range []string{"1234", "1e3"} {
+			if got := load(t, Flags{File: write(t, name, "{id: "+id+"}")}).Node.ID.String(); got != id {
+				t.Errorf("%s: the id %s is read as %s", name, id, got)
+			}
+		}
+	}
+}
+
 func TestSampleFiles(t *testing.T) {
 	t.Setenv("ZENOH_HOME", "home")
 	c := load(t, Flags{File: write(t, "a.json5", sample(t, "registry-replica.json5"))})

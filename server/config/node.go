@@ -16,7 +16,7 @@ func (c *Config) readNode(root value) {
 	choice(root.get("mode"), &mode, modes)
 	c.Node = netcore.DefaultConfig(mode)
 	node := &c.Node
-	parsed(root.get("id").asText(), &node.ID, hlc.ParseID)
+	root.get("id").id(&node.ID)
 
 	readConnect(root.get("connect"), node)
 	readListen(root.get("listen"), node)
@@ -43,7 +43,7 @@ func readRouting(root value, node *netcore.Config) {
 	for _, link := range root.get("routing", "router", "linkstate", "transport_weights").items() {
 		var id hlc.ID
 		var weight uint16
-		parsed(link.get("dst_zid").required().asText(), &id, hlc.ParseID)
+		link.get("dst_zid").required().id(&id)
 		integer(link.get("weight").required(), &weight, 1, math.MaxUint16)
 		if node.LinkWeights == nil {
 			node.LinkWeights = map[hlc.ID]uint16{}

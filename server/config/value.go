@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore/keyexpr"
 	"github.com/varve-io/varve/netcore/selector"
 	"github.com/varve-io/varve/server/config/internal/tree"
@@ -189,6 +190,14 @@ func (v value) asText() value {
 		v.node = &tree.Node{Kind: tree.String, Text: v.node.Text}
 	}
 	return v
+}
+
+// id reads a node's id, whose hex digits may also spell a number, as in 1e3.
+func (v value) id(dst *hlc.ID) bool {
+	if v.isKind(tree.Number) {
+		v.node = &tree.Node{Kind: tree.String, Text: v.node.Written}
+	}
+	return parsed(v, dst, hlc.ParseID)
 }
 
 func (v value) keyExpr(dst *string) bool {

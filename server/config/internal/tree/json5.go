@@ -103,7 +103,7 @@ func (p *json5Parser) value(depth int) (*Node, error) {
 		n.Kind = String
 		n.Text, err = p.unquote(text)
 	} else if text := p.take(numeral); text != "" {
-		n.Kind = Number
+		n.Kind, n.Written = Number, text
 		n.Text, err = jsonNumber(text, p.at)
 	} else if text := word.FindString(p.rest); text == "true" || text == "false" {
 		n.Kind, n.Text = Bool, p.take(word)

@@ -54,7 +54,9 @@ func (p Position) String() string {
 type Node struct {
 	Kind Kind
 	// Text is a String's content, or a Bool or Number as JSON writes it.
-	Text    string
+	Text string
+	// Written is a Number as its source has it.
+	Written string
 	Items   []*Node
 	Members map[string]*Node
 	At      Position

@@ -57,7 +57,7 @@ func (r *yamlReader) convert(y *yaml.Node, depth int) (*Node, error) {
 	case "!!int", "!!float":
 		// What JSON5 would not read as a number (007, 1_000) stays text.
 		if text, err := jsonNumber(y.Value, n.At); err == nil && numeral.FindString(y.Value) == y.Value {
-			n.Kind, n.Text = Number, text
+			n.Kind, n.Text, n.Written = Number, text, y.Value
 		}
 	}
 	return n, nil
