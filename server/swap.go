@@ -19,6 +19,9 @@ type swap struct{ dir, draft, ready string }
 // swapOf follows a symbolic link, so that the store stays on its disk.
 func swapOf(dir string) swap {
 	dir = filepath.Clean(dir)
+	if parent, err := filepath.EvalSymlinks(filepath.Dir(dir)); err == nil {
+		dir = filepath.Join(parent, filepath.Base(dir)) // a link's ".." counts from where the link really is
+	}
 	if target, err := os.Readlink(dir); err == nil && filepath.IsAbs(target) {
 		dir = filepath.Clean(target)
 	} else if err == nil {
