@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,6 +118,9 @@ func TestGetsPassOverANewcomerUntilItHasCopiedTheData(t *testing.T) {
 	awaitStatus(t, x.far, "passed over", func(s status.Storage) bool { return s.Replication.Behind })
 	if !holds(t, x.empty, bulkKey(keys-1)) || !holds(t, x.empty, "r/own") || x.copied(t) >= keys {
 		t.Errorf("a key is missing while %d are copied", x.copied(t))
+	}
+	if result := testkit.Run(t, x.far.Command("backup", filepath.Join(t.TempDir(), "partial"))); result.Code != 1 || !strings.Contains(result.Stderr, "yet to copy") {
+		t.Errorf("a backup of the newcomer gave status %d: %s", result.Code, result.Stderr)
 	}
 	x.link.Throttle(0)
 	awaitMember(t, x.far)

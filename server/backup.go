@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/internal/fault"
 	"github.com/varve-io/varve/internal/samplejson"
@@ -80,6 +81,11 @@ func (s *Server) writeBackup(ctx context.Context, w io.Writer, admit func(key st
 		return fault.Invalid.Errorf("node %v has no storage; connect to one that has, with -e ENDPOINT", s.node.ID())
 	}
 	for _, r := range storages {
+		if r.replica != nil {
+			if status := r.replica.Status(); status.Behind && status.Standing == membership.Joining {
+				return fault.Unavailable.Errorf("storage %s has yet to copy its group's data; wait for that, or back up another replica", r.settings.Name)
+			}
+		}
 		// A volume that can no longer write is the one most in need of a backup.
 		if err := r.Flush(ctx); err != nil {
 			s.log.Warn("a backup lacks what could not be stored", "error", err)
