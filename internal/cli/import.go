@@ -98,10 +98,10 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 	// The node has the last word; this only spares it a doomed import.
 	horizon := hlc.FromTime(time.Now().Add(time.Hour))
 	var keys area
-	unstamped := false
+	unstamped, unordered := false, false
 	err := a.readWithProgress("checking", file, file.Size(), func(r io.Reader) error {
 		reader := samplefile.NewReader(r, options)
-		defer func() { options = reader.Options }()
+		defer func() { options, unordered = reader.Options, reader.MayHideClash() }()
 		return reader.Check(func(s *netcore.Sample, line int) error {
 			if s.Timestamp.Time > horizon && !reader.Guessed() {
 				return fmt.Errorf("line %d: the time %s is in the future, where it would win over every later write; check --timezone",
@@ -112,6 +112,11 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 			return ctx.Err()
 		})
 	})
+	if err == nil && unordered {
+		err = a.readWithProgress("comparing rows", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {
+			return samplefile.FindClash(r, options)
+		})
+	}
 	loader.vacant = err == nil && file.Size() > batchBytes && keys.isEmpty(ctx, loader.c)
 	if err == nil && unstamped && !loader.vacant { // only now is it settled how values are read
 		err = a.readWithProgress("comparing", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {

@@ -2,9 +2,12 @@ package cli_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -76,5 +79,27 @@ func TestTwoValuesForOneTimeStopAnImport(t *testing.T) {
 	}
 	if stored := s.CLI("get", "a/**").Stdout; stored != "" {
 		t.Errorf("stored %s", stored)
+	}
+}
+
+func TestRowsFarApartThatClashStopAnImportBeforeItWrites(t *testing.T) {
+	s := testkit.Serve(t, "--store", "a/**", "--history")
+	for _, c := range []struct {
+		rows   int
+		filler func(i int) string
+	}{
+		{40_000, func(i int) string { return fmt.Sprint("a/1,y,", 1_600_000_000+i) }},
+		{270_000, func(i int) string { return fmt.Sprint("a/k", i, ",y,2020-01-01") }}, // more keys than are remembered
+	} {
+		lines := []string{"key,value,timestamp", "a/1,x,2020-01-01"}
+		for i := range c.rows {
+			lines = append(lines, c.filler(i))
+		}
+		file := filepath.Join(t.TempDir(), "rows.csv")
+		must.Pass(t, os.WriteFile(file, []byte(strings.Join(append(lines, "a/1,z,2020-01-01"), "\n")), 0o600))
+		result := testkit.Run(t, s.Command("import", file))
+		if result.Code != 1 || !strings.Contains(result.Stderr, fmt.Sprint("lines 2 and ", c.rows+3)) || s.CLI("get", "a/**").Stdout != "" {
+			t.Errorf("status %d, %s", result.Code, result.Stderr)
+		}
 	}
 }

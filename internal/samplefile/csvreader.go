@@ -7,7 +7,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"regexp"
 	"slices"
@@ -17,12 +16,8 @@ import (
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
-	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/netcore"
 )
-
-// maxRemembered bounds the keys whose last row is kept to notice a clash.
-const maxRemembered = 1 << 18
 
 var summaryRow = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|average):?$`)
 
@@ -34,14 +29,6 @@ type csvRows struct {
 	line   int
 	nested bool // whether a key so far had several chunks
 	dates  dateReader
-	seed   maphash.Seed
-	last   map[uint64]lastRow // by the hash of a key
-}
-
-type lastRow struct {
-	at    hlc.Timestamp
-	value uint64
-	line  int
 }
 
 func (r *Reader) eachCSV(head []byte, visit func(*netcore.Sample, int) error) error {
@@ -63,7 +50,7 @@ func (r *Reader) eachCSV(head []byte, visit func(*netcore.Sample, int) error) er
 	if unused := h.unused(); len(unused) > 0 {
 		r.note(fmt.Sprintf("these columns are not imported: %q", unused))
 	}
-	c := &csvRows{Reader: r, header: h, seed: maphash.MakeSeed(), last: map[uint64]lastRow{}}
+	c := &csvRows{Reader: r, header: h}
 	for rows := h.reader(source); ; {
 		row, err := rows.Read()
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -105,7 +92,7 @@ func (c *csvRows) read(row []string) (err error) {
 		return fmt.Errorf("the row has too few cells for a key and a value, separated by %q", c.separator)
 	}
 	s := &c.sample
-	*s = netcore.Sample{Key: restore(strings.TrimSpace(c.cell(row, keyColumn))), Encoding: c.Encoding, Payload: s.Payload[:0]}
+	*s = netcore.Sample{Key: restoreName(strings.TrimSpace(c.cell(row, keyColumn))), Encoding: c.Encoding, Payload: s.Payload[:0]}
 	value := restore(c.cell(row, valueColumn))
 	if !utf8.ValidString(s.Key) || !utf8.ValidString(value) {
 		return errNotUTF8
@@ -121,7 +108,7 @@ func (c *csvRows) read(row []string) (err error) {
 	}
 	c.nested = c.nested || strings.Contains(s.Key, "/")
 	if encoding := strings.TrimSpace(c.cell(row, encodingColumn)); encoding != "" {
-		s.Encoding = netcore.ParseEncoding(restore(encoding))
+		s.Encoding = netcore.ParseEncoding(restoreName(encoding))
 	}
 	if kind := strings.TrimSpace(c.cell(row, kindColumn)); strings.EqualFold(kind, kindBase64) {
 		s.Payload, err = base64.StdEncoding.AppendDecode(s.Payload, []byte(value))
@@ -131,23 +118,9 @@ func (c *csvRows) read(row []string) (err error) {
 	}
 	if when != "" && err == nil {
 		if s.Timestamp, err = c.readTime(when); err == nil && !c.guessed {
-			err = c.checkClash()
+			err = c.neighbours.check(s, c.line)
 		}
+		c.everGuessed = c.everGuessed || c.guessed
 	}
 	return err
-}
-
-// checkClash catches a spreadsheet that dropped the seconds of its times: a
-// storage takes two rows with one key and one time for the same event.
-func (c *csvRows) checkClash() error {
-	key := maphash.String(c.seed, c.sample.Key)
-	now := lastRow{at: c.sample.Timestamp, value: maphash.Bytes(c.seed, c.sample.Payload) + uint64(c.sample.Kind), line: c.line}
-	if before := c.last[key]; before.at == now.at && before.value != now.value {
-		return fmt.Errorf("line %d gives %s another value at the same time, and only one could be kept; make the times finer", before.line, c.sample.Key)
-	}
-	if len(c.last) == maxRemembered {
-		clear(c.last)
-	}
-	c.last[key] = now
-	return nil
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/csv"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/varve-io/varve/internal/binenc"
@@ -34,19 +36,45 @@ func (c *CSVWriter) Write(s *netcore.Sample) error {
 	value, when, kind := binenc.Alias(s.Payload), "", "put"
 	if s.Kind == netcore.Delete {
 		kind = "delete"
-	} else if !utf8.Valid(s.Payload) || samplejson.Contains(value, "\r\x00\x1b") {
+	} else if !utf8.Valid(s.Payload) || hasControls(value) {
 		value, kind = base64.StdEncoding.EncodeToString(s.Payload), kindBase64
 	}
 	if !s.Timestamp.IsZero() {
 		when = s.Timestamp.Time.UTC().Format(time.RFC3339Nano)
 	}
-	return c.w.Write([]string{neutralise(s.Key), neutralise(value), when, neutralise(s.Encoding.String()), kind})
+	return c.w.Write([]string{protectName(s.Key), neutralise(value), when, protectName(s.Encoding.String()), kind})
 }
 
 // Flush writes what is buffered.
 func (c *CSVWriter) Flush() error {
 	c.w.Flush()
 	return c.w.Error()
+}
+
+// hasControls reports whether CSV would change a text, or a terminal obey it.
+func hasControls(text string) bool {
+	return samplejson.Contains(text, "\r\x00\x1b") ||
+		samplejson.Contains(text, "\xc2") && strings.ContainsFunc(text, func(c rune) bool { return c >= 0x80 && unicode.IsControl(c) })
+}
+
+// escapeMark, which no key may hold, starts a key or encoding in Go's quotes.
+const escapeMark = "?"
+
+// protectName is neutralise for the cells whose spaces an import drops.
+func protectName(name string) string {
+	if name != strings.TrimSpace(name) || !utf8.ValidString(name) || hasControls(name) || strings.HasPrefix(name, escapeMark) {
+		return escapeMark + strconv.Quote(name)
+	}
+	return neutralise(name)
+}
+
+func restoreName(cell string) string {
+	if quoted, marked := strings.CutPrefix(cell, escapeMark); marked {
+		if name, err := strconv.Unquote(quoted); err == nil {
+			return name
+		}
+	}
+	return restore(cell)
 }
 
 // looksLikeFormula is also true of a formula behind apostrophes, so that

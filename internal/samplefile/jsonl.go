@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -184,7 +185,9 @@ func (row *jsonRow) set(name string, member *gjson.Result) (err error) {
 func (row *jsonRow) readValue() (err error) {
 	switch form := samplejson.FormOf(row.Encoding); {
 	case row.exact != nil:
-		row.Payload = row.exact
+		if row.Payload = row.exact; row.value.Type != gjson.Null && !row.valueShowsPayload() {
+			return errors.New(`"value" and "value_base64" differ; remove the one that is out of date`)
+		}
 	case !row.value.Exists() && row.Kind == netcore.Put:
 		return errors.New(`"value" is missing`)
 	case row.value.Type == gjson.Null:
@@ -198,6 +201,14 @@ func (row *jsonRow) readValue() (err error) {
 		}
 	}
 	return nil
+}
+
+// valueShowsPayload allows for a tool that has written the JSON anew.
+func (row *jsonRow) valueShowsPayload() bool {
+	shown := gjson.GetBytes(samplejson.Append(nil, &row.Sample), "value").Raw
+	var want, got any
+	return shown == row.value.Raw ||
+		json.Unmarshal([]byte(shown), &want) == nil && json.Unmarshal([]byte(row.value.Raw), &got) == nil && reflect.DeepEqual(want, got)
 }
 
 func parseKind(text string) (netcore.Kind, error) {

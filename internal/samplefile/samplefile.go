@@ -41,8 +41,10 @@ type Reader struct {
 	Notes []string
 	// checking makes the reader gather what settles its options, for Check.
 	checking *evidence
-	guessed  bool
 	source   *bufio.Reader
+
+	guessed, everGuessed bool
+	neighbours           neighbours
 }
 
 // NewReader returns a reader of CSV or JSON Lines, whichever r holds.

@@ -2,6 +2,7 @@ package samplefile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -73,7 +74,8 @@ func TestBadRowsNameTheirLine(t *testing.T) {
 		"key,value\na/b,1\nTotal,1":                         "line 3: \"Total\" looks like a sum",
 		"a,1\nb,2":                                          "no header",
 		`{"key":"a","value":1}` + "\n" + `{"key":"b"`:       "line 2: want one whole JSON object",
-		`{"key":"a","value":1,"time":"x"}`:                  `line 1: "time"`,
+		`{"key":"a","value":2,"value_base64":"IDE=","encoding":"application/json"}`: `line 1: "value" and "value_base64" differ`,
+		`{"key":"a","value":1,"time":"x"}`:                                          `line 1: "time"`,
 	} {
 		if _, err := read(text, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -95,7 +97,7 @@ func TestOptions(t *testing.T) {
 	}
 }
 
-var payloads = []string{"", "null", " null", `"text"`, `{"a": 1}`, `{"a":"b c"}`, "=1+1", "'=1", "-5", "'-5", "a\r\nb", "\xff\x00", "é,\"\n", " x ", "1,5"}
+var payloads = []string{"", "null", " null", `"text"`, `{"a": 1}`, `{"a":"b c"}`, "=1+1", "'=1", "-5", "'-5", "a\r\nb", "\xff\x00", "é,\"\n", " x ", "1,5", "\u009b2J"}
 
 func TestJSONLinesLoseNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -157,6 +159,29 @@ func TestCSVNeutralisesFormulasAndReadsThemBack(t *testing.T) {
 	for i, payload := range payloads {
 		if string(got[i].Payload) != payload || got[i].Key != "@tenant/k" {
 			t.Errorf("%q came back as %q on %s", payload, got[i].Payload, got[i].Key)
+		}
+	}
+}
+
+func TestCSVKeepsOddKeysAndEncodingsAsText(t *testing.T) {
+	for _, name := range []string{"a/b ", " a", "a\u00a0", "a\r\nb", "\x1b[2J", "a\u009b2J", " =1"} {
+		want := netcore.Sample{Key: name, Payload: []byte(name), Encoding: netcore.Encoding{ID: 4, Schema: name + "\xff"}}
+		var file bytes.Buffer
+		w := NewCSVWriter(&file)
+		if err := errors.Join(w.Write(&want), w.Flush()); err != nil || strings.ContainsAny(file.String(), "\x1b\u009b") {
+			t.Errorf("%v: %q", err, &file)
+		}
+		if got, err := read(file.String(), Options{}); err != nil || !reflect.DeepEqual(got, []netcore.Sample{want}) {
+			t.Errorf("%q came back as %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestAnExactPayloadMayHaveItsValueRewritten(t *testing.T) {
+	const exact = `{"key":"k","encoding":"application/json","value_base64":"eyJiIjogMS4wLCAiYSI6IDJ9"`
+	for _, rest := range []string{`}`, `,"value":{"a":2,"b":1}}`} {
+		if got, err := read(exact+rest, Options{}); err != nil || string(got[0].Payload) != `{"b": 1.0, "a": 2}` {
+			t.Errorf("%s: %s, %v", rest, show(got), err)
 		}
 	}
 }
