@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peer]
+  build-tags: [peer, influxdb2]
   allow-parallel-runners: true
 
 linters:

@@ -23,7 +23,7 @@ stamp = $(TOOLS)/installed/$(1)
 # $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
 conda = micromamba create --quiet --yes --prefix $(TOOLS)/$(1) --channel conda-forge '$(2)'
 
-.PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio bench survey bench-tools
+.PHONY: build dist soak fuzz test race lint tools peer peer-services test-peer test-minio test-influxdb2 bench survey bench-tools
 
 build:
 	go build -o varve ./cmd/varve
@@ -63,6 +63,11 @@ test-peer: tools peer peer-services
 test-minio: tools $(call stamp,minio-$(MINIO))
 	VARVE_TEST_S3=minio go test -count 1 ./backends/s3
 
+# The InfluxDB tests again, on a 2.x of your own: `make test-influxdb2 INFLUXD=/usr/bin/influxd`.
+test-influxdb2:
+	install -D $(or $(INFLUXD),$(error name the influxd of InfluxDB 2.x in INFLUXD)) $(TOOLS)/services/influxd2
+	go test -count 1 -tags influxdb2 -run TestInfluxDB2 ./backends/influxdb
+
 tools: $(call stamp,zenoh-$(ZENOH)) $(call stamp,zenoh-older-$(ZENOH_OLDER))
 tools: $(call stamp,influxdb-$(INFLUXDB)) $(call stamp,versitygw-$(VERSITYGW))
 
@@ -94,7 +99,7 @@ PYTHON_FILES = $(shell git ls-files '*.py')
 
 lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/lint/cache
 lint: $(call stamp,golangci-lint-$(GOLANGCI)) $(call stamp,ruff-$(RUFF)-mypy-$(MYPY))
-	go vet -tags peer ./...
+	go vet -tags peer,influxdb2 ./...
 	$(TOOLS)/lint/bin/golangci-lint run
 	cd examples/explorers && $(TOOLS)/lint/bin/golangci-lint run
 	$(TOOLS)/zenoh/bin/ruff check --no-cache $(PYTHON_FILES)

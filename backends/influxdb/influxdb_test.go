@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/influxdb"
@@ -27,6 +26,7 @@ type database struct {
 	Place
 	settings *influxdb.Settings
 	url      string
+	login    influxdb.Account
 	t        testing.TB
 }
 
@@ -34,7 +34,7 @@ var databases atomic.Int32
 
 func newDatabase(t testing.TB, server *rig.Service) *database {
 	relay := testkit.StartRelay(t, server.Address)
-	d := &database{t: t, url: server.URL, settings: &influxdb.Settings{
+	d := &database{t: t, url: server.URL, login: admin, settings: &influxdb.Settings{
 		Database: fmt.Sprint("db", databases.Add(1)), Create: true, Admin: admin, User: admin,
 	}}
 	d.Place = d.at("http://" + relay.Address)
@@ -60,7 +60,7 @@ func (d *database) post(path string, parameters url.Values, body string) string 
 	parameters.Set("db", d.settings.Database)
 	request, err := http.NewRequestWithContext(d.t.Context(), "POST", d.url+path+"?"+parameters.Encode(), strings.NewReader(body))
 	must.Pass(d.t, err)
-	request.SetBasicAuth(admin.Name, admin.Secret)
+	request.SetBasicAuth(d.login.Name, d.login.Secret)
 	response, err := http.DefaultClient.Do(request)
 	must.Pass(d.t, err)
 	defer response.Body.Close()
@@ -164,14 +164,7 @@ func testLatest(t *testing.T, d *database) {
 
 func testRetentionPolicy(t *testing.T, d *database) {
 	d.ask("CREATE DATABASE " + d.settings.Database + " WITH DURATION 2h")
-	n := NewNode(t, d.Place, Storage(true))
-	if err := n.Open(); err == nil || !strings.Contains(err.Error(), "ttl") {
-		t.Fatalf("a database that drops points gave %v", err)
-	}
-	d.settings.TTL = time.Hour
-	must.Pass(t, n.Open())
-	n.Write(Put(0, "s/k", "older than the policy"))
-	n.Drain()
+	testTwoHours(t, d, d.Place)
 }
 
 func testLimit(t *testing.T, d *database) {

@@ -79,9 +79,11 @@ func manageBuckets(d *database, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func testV2Life(t *testing.T, d *database) {
+func testV2Life(t *testing.T, d *database) { testLife(t, d, asV2(t, d)) }
+
+func testLife(t *testing.T, d *database, place Place) {
 	d.settings.DropDatabase = true
-	n := Start(t, asV2(t, d), Storage(true))
+	n := Start(t, place, Storage(true))
 	n.Write(Put(1, "s/k", "1"))
 	n.Drain()
 	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", "3"), Put(4, "s/k", "4"))
@@ -95,7 +97,12 @@ func testV2Life(t *testing.T, d *database) {
 
 func testV2Retention(t *testing.T, d *database) {
 	d.ask("CREATE DATABASE " + d.settings.Database + " WITH DURATION 2h")
-	n := NewNode(t, asV2(t, d), Storage(true))
+	testTwoHours(t, d, asV2(t, d))
+}
+
+// testTwoHours needs a place that keeps its points for that long.
+func testTwoHours(t *testing.T, d *database, place Place) {
+	n := NewNode(t, place, Storage(true))
 	if err := n.Open(); !strings.Contains(fmt.Sprint(err), "ttl") {
 		t.Fatalf("a bucket that drops points gave %v", err)
 	}

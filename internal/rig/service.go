@@ -28,8 +28,8 @@ type Service struct {
 	ports   []*Port
 }
 
-func newService(dir, tool string, ports int) (*Service, error) {
-	program, err := Tool(tool, "tools")
+func newService(dir, tool, target string, ports int) (*Service, error) {
+	program, err := Tool(tool, target)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func newService(dir, tool string, ports int) (*Service, error) {
 
 // NewInfluxDB prepares an InfluxDB 1.x that keeps its files in dir.
 func NewInfluxDB(dir string) (*Service, error) {
-	s, err := newService(dir, "services/influxd", 2)
+	s, err := newService(dir, "services/influxd", "tools", 2)
 	if err != nil {
 		return nil, err
 	}
@@ -63,13 +63,26 @@ func NewInfluxDB(dir string) (*Service, error) {
 	return s, nil
 }
 
+// NewInfluxDB2 prepares an InfluxDB 2.x that keeps its files in dir, and has yet
+// to be set up.
+func NewInfluxDB2(dir string) (*Service, error) {
+	s, err := newService(dir, "services/influxd2", "test-influxdb2", 1)
+	if err != nil {
+		return nil, err
+	}
+	s.ready = "/ready"
+	s.command = append(s.command, "--reporting-disabled", "--log-level", "error", "--http-bind-address", s.Address,
+		"--bolt-path", filepath.Join(dir, "bolt"), "--engine-path", filepath.Join(dir, "data"))
+	return s, nil
+}
+
 // NewS3 prepares an S3 server that keeps its files in dir: versitygw, or MinIO
 // if $VARVE_TEST_S3 is "minio".
 func NewS3(dir string) (*Service, error) {
 	if os.Getenv("VARVE_TEST_S3") == "minio" {
 		return newMinIO(dir)
 	}
-	s, err := newService(dir, "services/versitygw", 1)
+	s, err := newService(dir, "services/versitygw", "tools", 1)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +93,7 @@ func NewS3(dir string) (*Service, error) {
 }
 
 func newMinIO(dir string) (*Service, error) {
-	s, err := newService(dir, "minio/bin/minio", 1)
+	s, err := newService(dir, "minio/bin/minio", "test-minio", 1)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,12 @@ func StartInfluxDB(t testing.TB, env ...string) *rig.Service {
 	return startService(t, rig.NewInfluxDB, env)
 }
 
+// StartInfluxDB2 starts a real InfluxDB 2.x that has yet to be set up.
+func StartInfluxDB2(t testing.TB) *rig.Service {
+	t.Helper()
+	return startService(t, rig.NewInfluxDB2, nil)
+}
+
 // StartS3 starts a real S3 server; see rig.NewS3. From then on no AWS client in
 // this process or its children asks the machine's metadata service.
 func StartS3(t testing.TB) *rig.Service {
