@@ -236,3 +236,22 @@ func TestPruningTakesSmallStepsAndResumesAfterACrash(t *testing.T) {
 	}
 	must.Pass(t, ledgertest.Audit(l))
 }
+
+func TestACrowdedSecondIsListedOnceInKeyOrder(t *testing.T) {
+	const keys = 300_000 // more than one pass takes
+	l := must.Get(ledger.Open(memory.Open(), settings(false)))
+	apply(l, manyKeys(keys, 1)...)
+	apply(l, manyKeys(keys/2, 1.5)...)
+	listed, last := 0, ""
+	read(t, l, func(s *ledger.Snapshot) {
+		for e, err := range s.Events(ledger.Current, backends.AllTime, backends.Heads) {
+			if must.Pass(t, err); e.Key <= last {
+				t.Fatalf("%s follows %s", e.Key, last)
+			}
+			listed, last = listed+1, strings.Clone(e.Key)
+		}
+	})
+	if listed != keys {
+		t.Errorf("%d keys are listed", listed)
+	}
+}

@@ -3,18 +3,20 @@ package ledger
 import (
 	"errors"
 	"iter"
+	"math/rand/v2"
 	"slices"
 	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/hlc"
 )
 
 // maxListedKeys bounds the keys that a listing holds in memory. A second with
-// more is read in several passes.
-const maxListedKeys = 1 << 18
+// more is read in several passes, of about that size by a sample of its keys.
+const (
+	maxListedKeys  = 1 << 18
+	samplesPerPass = 256
+)
 
 // errStopped unwinds a walk whose caller wants no more.
 var errStopped = errors.New("stopped")
@@ -61,9 +63,7 @@ func (s *Snapshot) Events(set Set, span backends.Span, detail backends.Detail) i
 				return err
 			}
 			run := backends.Span{From: max(span.From, cell{Seconds, from}.start()), To: min(span.To, cell{Seconds, to}.start()-1)}
-			passes := uint64((logged + maxListedKeys - 1) / maxListedKeys)
-			for pass := range passes {
-				keys, err := s.loggedKeys(from, to, pass, passes)
+			for keys, err := range s.loggedKeys(from, to, logged) {
 				if err == nil {
 					err = s.emitMembers(set, keys, run, detail, emit)
 				}
@@ -92,12 +92,39 @@ func (s *Snapshot) nextRun(from, end uint64) (to uint64, logged int64, err error
 	return to, logged, err
 }
 
-// loggedKeys returns, sorted, one pass's share of the keys logged in some seconds.
-func (s *Snapshot) loggedKeys(from, to, pass, passes uint64) (keys []string, err error) {
+// loggedKeys yields the keys logged in some seconds, sorted, in passes. Each pass
+// takes a range of keys, so that no two read the same block of records.
+func (s *Snapshot) loggedKeys(from, to uint64, logged int64) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		var sample []string
+		if logged > maxListedKeys {
+			var err error
+			random := rand.NewPCG(from, to)
+			if sample, err = s.pickLogged(from, to, func(string) bool { return random.Uint64()%(maxListedKeys/samplesPerPass) == 0 }); err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+		for low, more := "", logged > 0; more; {
+			var high string
+			if more = len(sample) > samplesPerPass; more {
+				high, sample = sample[samplesPerPass], sample[samplesPerPass:]
+			}
+			keys, err := s.pickLogged(from, to, func(key string) bool { return low <= key && (!more || key < high) })
+			if !yield(slices.Compact(keys), err) || err != nil {
+				return
+			}
+			low = high
+		}
+	}
+}
+
+// pickLogged returns, sorted, the wanted keys among those logged in some seconds.
+func (s *Snapshot) pickLogged(from, to uint64, wanted func(key string) bool) (keys []string, err error) {
 	for entry, err := range s.Index(logPlace{second: from}.key(), logPlace{second: to}.key()) {
 		if err == nil {
 			err = eachLoggedKey(entry.Value, func(key string) {
-				if passes == 1 || xxh3.HashString(key)%passes == pass {
+				if wanted(key) {
 					keys = append(keys, strings.Clone(key))
 				}
 			})
@@ -107,7 +134,7 @@ func (s *Snapshot) loggedKeys(from, to, pass, passes uint64) (keys []string, err
 		}
 	}
 	slices.Sort(keys)
-	return slices.Compact(keys), nil
+	return keys, nil
 }
 
 // announce yields bare heads of keys whose histories are read next. A Fetcher
