@@ -123,6 +123,18 @@ func (c *indexCache) take(set alignment.Set, p alignment.Position, bodies bool) 
 	return nil
 }
 
+// lastCut returns where the cached part of p's second that is nearest before p
+// ends, or else the start of that second.
+func (c *indexCache) lastCut(set alignment.Set, p alignment.Position, bodies bool) alignment.Position {
+	cut := alignment.Position{Time: p.Time &^ fraction}
+	for _, in := range c.indexes {
+		if in.Set == set && in.bodies == bodies && cut.Compare(in.To) <= 0 && in.To.Compare(p) < 0 {
+			cut = in.To.Next()
+		}
+	}
+	return cut
+}
+
 func (c *indexCache) keep(in *index, limits indexLimits) {
 	c.indexes, in.idle = append(c.indexes, in), false
 	size := 0
@@ -169,7 +181,7 @@ func (s *snapshot) indexAt(set alignment.Set, p alignment.Position, end hlc.Time
 	defer c.mu.Unlock()
 	in, err := s.cachedIndex(set, p, bodies)
 	// Each second is cut at the same places, whichever part is asked for first.
-	for from := (alignment.Position{Time: p.Time &^ fraction}); err == nil; from, in = in.To.Next(), nil {
+	for from := c.lastCut(set, p, bodies); err == nil; from, in = in.To.Next(), nil {
 		if in == nil {
 			in, err = s.cachedIndex(set, from, bodies)
 		}
