@@ -161,3 +161,12 @@ func BenchmarkLiveTrafficDuringATransfer(b *testing.B) {
 		})
 	}
 }
+
+func TestAVerifyOutlastsItsTimeoutWhileAReplicaIsSlow(t *testing.T) {
+	t.Parallel()
+	x := startTransfer(t, 5000)
+	x.link.Heal()
+	awaitMember(t, x.far)
+	x.link.Throttle(12_000) // a page of checksums takes longer than the timeout
+	mentions(t, succeeds(t, x.far.CLI("verify", "--timeout", "3s")), "on 2 replicas, 0 different")
+}

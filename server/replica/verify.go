@@ -226,15 +226,29 @@ func (v *verifier) showProgress() error {
 	return v.emit(v.report)
 }
 
+// ask goes on showing progress while it waits, since the first page of a crowded
+// second takes as long as indexing all of it.
 func (v *verifier) ask(key string, query alignment.Message) (reply alignment.Message, err error) {
 	if err := v.showProgress(); err != nil {
 		return reply, err
 	}
-	if _, own := v.engine.Keys(); key == own {
-		return v.engine.AnswerNative(query)
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		if _, own := v.engine.Keys(); key == own {
+			reply, err = v.engine.AnswerNative(query)
+		} else {
+			reply.Payload, err = v.query(key, query.Payload, v.mayWrite) // its answers decide a repair
+		}
+	}()
+	for {
+		select {
+		case <-answered:
+			return reply, err
+		case <-time.After(ProgressPeriod):
+			_ = v.showProgress() // an asker that has gone fails the next one too
+		}
 	}
-	reply.Payload, err = v.query(key, query.Payload, v.mayWrite) // its answers decide a repair
-	return reply, err
 }
 
 func (v *verifier) query(key string, payload []byte, trusts func(*netcore.Origin) bool) ([]byte, error) {
