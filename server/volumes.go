@@ -36,7 +36,7 @@ var openers = map[string]opener{
 	"pebble": {
 		check: func(c *config.Storage) error { return pebble.Check(c.Volume.Dir) },
 		open: func(_ context.Context, c *config.Storage, log *slog.Logger) (backends.Store, error) {
-			return pebble.Open(c.Volume.Dir, pebble.Options{Logger: log})
+			return pebble.Open(c.Volume.Dir, pebble.Options{Logger: log, LatestOnly: !c.History})
 		},
 	},
 	"bbolt": {

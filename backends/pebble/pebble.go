@@ -28,6 +28,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Files is the file system; nil means the real one.
 	Files vfs.FS
+	// LatestOnly says that the store will get no history. It affects only speed and size.
+	LatestOnly bool
 }
 
 // Check reports why Open would refuse dir's contents. It changes nothing.

@@ -50,6 +50,9 @@ func tuning(dir string, opts Options, lock *pebble.Lock, damaged context.Context
 		o.TargetFileSizes[level] = 16 << 20 << min(level, 2)
 	}
 	o.Levels[0] = pebble.LevelOptions{BlockSize: 8 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	if opts.LatestOnly {
+		o.Levels[0].BlockSize = 4 << 10 // a get reads less; history would take a quarter more space
+	}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionBalanced })
 	// History is written once and is worth compressing hard. The rest, which
 	// sorts after it, is rewritten and read at random.
