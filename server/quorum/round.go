@@ -114,15 +114,22 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 		case <-timer.C:
 			spare++
 		case <-v.changed:
-			// One that failed may be back, by another path or fully joined.
 			v = c.view.Load()
-			g.attempts = slices.DeleteFunc(g.attempts, func(a attempt) bool {
-				return a.err != nil && fault.KindOf(a.err) == fault.Unavailable
-			})
+			g.attempts = slices.DeleteFunc(g.attempts, func(a attempt) bool { return g.mayCountNow(v, &a) })
 		case <-c.ctx.Done():
 			return nil, errStopping
 		}
 	}
+}
+
+// mayCountNow reports whether a replica is worth asking again in a new view: it
+// failed and may be back by another path, or it was asked before it had joined.
+func (g *gathering) mayCountNow(v *view, a *attempt) bool {
+	if a.err != nil {
+		return fault.KindOf(a.err) == fault.Unavailable
+	}
+	now := v.members[a.member.Replica]
+	return !a.member.meets(g.demands) && now != nil && now.meets(g.demands)
 }
 
 func (g *gathering) missing() int { return g.need - len(g.have) - len(g.answers) }

@@ -70,15 +70,38 @@ func TestAScanWaitsOnlySoLongForAPage(t *testing.T) {
 	})
 }
 
+// storeJoining adds a replica of r/** that does not count yet.
+func (n *node) storeJoining() *storage.Storage {
+	joining := must.Get(storage.Open(storage.Config{Name: "j", KeyExpr: "r/**", Complete: true}, memory.Open(), n.Clock(), slog.New(slog.DiscardHandler)))
+	joining.Withhold(errors.New("it has yet to catch up"))
+	host := must.Get(n.coordinator.Host(joining))
+	n.t.Cleanup(func() { must.Pass(n.t, errors.Join(host.Close(), joining.Close())) })
+	return joining
+}
+
+func TestAWriteCountsAReplicaThatJoinsWhileItWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := startAlone(t)
+		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
+		joining := n.storeJoining()
+		synctest.Wait()
+		acknowledged := make(chan error)
+		go func() {
+			acknowledged <- n.client.WriteBatch(t.Context(), []backends.Event{{Key: "r/a", Timestamp: n.Clock().Now()}}, 2)
+		}()
+		time.Sleep(time.Second)
+		joining.Withhold(nil)
+		defer must.Get(replica.Announce(n.session, joining)).Close()
+		must.Pass(t, <-acknowledged)
+	})
+}
+
 func TestAReadWaitsLongerForAReplicaThatIsJoining(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startAlone(t)
 		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
 		n.expectRefusalAfter(100*time.Millisecond, "r/a?_complete=2", "1 of 2")
-		joining := must.Get(storage.Open(storage.Config{Name: "j", KeyExpr: "r/**", Complete: true}, memory.Open(), n.Clock(), slog.New(slog.DiscardHandler)))
-		defer joining.Close()
-		joining.Withhold(errors.New("it has yet to catch up"))
-		defer must.Get(n.coordinator.Host(joining)).Close()
+		n.storeJoining()
 		n.expectRefusalAfter(2*time.Second, "r/a?_complete=2", "still joining")
 	})
 }
