@@ -79,19 +79,28 @@ func (n *node) storeJoining() *storage.Storage {
 	return joining
 }
 
+// A fresh replica counts while it is alone, and stops for a moment when it meets its group.
 func TestAWriteCountsAReplicaThatJoinsWhileItWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startAlone(t)
 		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
-		joining := n.storeJoining()
+		fresh := n.storeJoining()
+		fresh.Withhold(nil)
+		alone := must.Get(replica.Announce(n.session, fresh))
+		must.Get(n.session.Subscribe("r/a", func(*netcore.Sample) { // between the write's two rounds
+			fresh.Withhold(errors.New("it has met its group"))
+			must.Do(alone.Close())
+			time.Sleep(time.Millisecond)
+		}))
 		synctest.Wait()
 		acknowledged := make(chan error)
 		go func() {
-			acknowledged <- n.client.WriteBatch(t.Context(), []backends.Event{{Key: "r/a", Timestamp: n.Clock().Now()}}, 2)
+			_, err := n.client.Put(t.Context(), "r/a", []byte("1"), 2)
+			acknowledged <- err
 		}()
 		time.Sleep(time.Second)
-		joining.Withhold(nil)
-		defer must.Get(replica.Announce(n.session, joining)).Close()
+		fresh.Withhold(nil)
+		defer must.Get(replica.Announce(n.session, fresh)).Close()
 		must.Pass(t, <-acknowledged)
 	})
 }
