@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -76,37 +77,47 @@ func (d *database) ask(statement string) string {
 	return d.post("/query", url.Values{"q": {statement}, "epoch": {"s"}}, "")
 }
 
-func TestInfluxDB(t *testing.T) {
-	server := testkit.StartInfluxDB(t, "INFLUXDB_HTTP_AUTH_ENABLED=true")
-	newDatabase(t, server).ask(fmt.Sprintf("CREATE USER %s WITH PASSWORD '%s' WITH ALL PRIVILEGES", admin.Name, admin.Secret))
-	Run(t, func(t *testing.T) Place { return newDatabase(t, server).Place })
-	for name, test := range map[string]func(*testing.T, *database){
+type cases map[string]func(*testing.T, *database)
+
+// runOn runs what holds for every version of InfluxDB, and the cases of one.
+func runOn(t *testing.T, fresh func(*testing.T) *database, own cases) {
+	Run(t, func(t *testing.T) Place { return fresh(t).Place })
+	all := cases{
 		"numbers and flat JSON can be graphed":  testGraphs,
-		"zenohd's points open in place":         testZenohd,
 		"a latest storage keeps one point":      testLatest,
-		"a retention policy needs a ttl":        testRetentionPolicy,
 		"the size limit is named":               testLimit,
-		"a storage's own user gets its rights":  testAccounts,
 		"a missing database needs create_db":    testMissing,
 		"another program's fields do not block": testFieldConflict,
 		"another program's points stay":         testForeignPoints,
-		"a policy set later drops no upload":    testLaterPolicy,
 		"a late sweep removes nothing":          testLateSweep,
 		"a late record replaces nothing":        testLateRecord,
 		"a late point stays purged":             testLateHistory,
 		"varying members make bounded fields":   testVaryingMembers,
 		"wildcards share a series":              testWildcardSeries,
 		"another shard's type hides no value":   testTypeInAnotherShard,
-		"a login page is no acknowledgement":    testLoginPage,
-		"a busy server is asked again":          testBusy,
-		"2.x: create, purge and drop":           testV2Life,
-		"2.x: a retention period needs a ttl":   testV2Retention,
-	} {
+	}
+	maps.Copy(all, own)
+	for name, test := range all {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newDatabase(t, server))
+			test(t, fresh(t))
 		})
 	}
+}
+
+func TestInfluxDB(t *testing.T) {
+	server := testkit.StartInfluxDB(t, "INFLUXDB_HTTP_AUTH_ENABLED=true")
+	newDatabase(t, server).ask(fmt.Sprintf("CREATE USER %s WITH PASSWORD '%s' WITH ALL PRIVILEGES", admin.Name, admin.Secret))
+	runOn(t, func(t *testing.T) *database { return newDatabase(t, server) }, cases{
+		"zenohd's points open in place":        testZenohd,
+		"a retention policy needs a ttl":       testRetentionPolicy,
+		"a storage's own user gets its rights": testAccounts,
+		"a policy set later drops no upload":   testLaterPolicy,
+		"a login page is no acknowledgement":   testLoginPage,
+		"a busy server is asked again":         testBusy,
+		"2.x: create, purge and drop":          testV2Life,
+		"2.x: a retention period needs a ttl":  testV2Retention,
+	})
 }
 
 func BenchmarkInfluxDB(b *testing.B) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varve-io/varve/backends"
 	"github.com/varve-io/varve/backends/influxdb"
 	. "github.com/varve-io/varve/backends/spool/spooltest"
 	"github.com/varve-io/varve/internal/must"
@@ -40,21 +39,8 @@ func TestInfluxDB2(t *testing.T) {
 		d.settings.V2, d.settings.Admin, d.settings.User, d.login = true, account, account, account
 		return d
 	}
-	Run(t, func(t *testing.T) Place { return newBucket(t).Place })
-	for name, test := range map[string]func(*testing.T, *database){
-		"numbers and flat JSON can be graphed":  testGraphs,
-		"a latest storage keeps one point":      testLatest,
-		"the size limit is named":               testLimit,
-		"a missing bucket needs create_db":      testMissing,
-		"another program's fields do not block": testFieldConflict,
-		"another program's points stay":         testForeignPoints,
-		"a late sweep removes nothing":          testLateSweep,
-		"a late record replaces nothing":        testLateRecord,
-		"a late point stays purged":             testLateHistory,
-		"varying members make bounded fields":   testVaryingMembers,
-		"wildcards share a series":              testWildcardSeries,
-		"another shard's type hides no value":   testTypeInAnotherShard,
-		"a bucket is created and dropped":       func(t *testing.T, d *database) { testLife(t, d, d.Place) },
+	runOn(t, newBucket, cases{
+		"a bucket is created and dropped": func(t *testing.T, d *database) { testLife(t, d, d.Place) },
 		"a retention period needs a ttl": func(t *testing.T, d *database) {
 			create(t, d.url+"/api/v2/buckets", fmt.Sprintf(`{"orgID":%q,"name":%q,"retentionRules":[{"type":"expire","everySeconds":7200}]}`,
 				setup.Org.ID, d.settings.Database), new(any))
@@ -68,17 +54,7 @@ func TestInfluxDB2(t *testing.T) {
 			create(t, d.url+"/api/v2/authorizations",
 				fmt.Sprintf(`{"orgID":%q,"permissions":[{"action":"read",%s},{"action":"write",%[2]s}]}`, setup.Org.ID, resource), &granted)
 			d.settings.User.Secret, d.settings.Admin.Secret, d.settings.Create = granted.Token, granted.Token, false
-			n := Start(t, d.Place, Storage(true))
-			n.Write(Put(1, "s/k", "1"))
-			n.Drain()
-			n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", "3"), Put(4, "s/k", "4"))
-			n.Rebuild()
-			n.Expect("s/k?_time=[..]", "[s/k=3 s/k=4]")
+			purgeAndRebuild(Start(t, d.Place, Storage(true)))
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newBucket(t))
-		})
-	}
+	})
 }

@@ -79,16 +79,21 @@ func manageBuckets(d *database, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func testV2Life(t *testing.T, d *database) { testLife(t, d, asV2(t, d)) }
-
-func testLife(t *testing.T, d *database, place Place) {
-	d.settings.DropDatabase = true
-	n := Start(t, place, Storage(true))
+// purgeAndRebuild needs the rights to write, delete and read.
+func purgeAndRebuild(n *Node) {
 	n.Write(Put(1, "s/k", "1"))
 	n.Drain()
 	n.Write(Remove(backends.Purge, 2, "s/k"), Put(3, "s/k", "3"), Put(4, "s/k", "4"))
 	n.Rebuild()
 	n.Expect("s/k?_time=[..]", "[s/k=3 s/k=4]")
+}
+
+func testV2Life(t *testing.T, d *database) { testLife(t, d, asV2(t, d)) }
+
+func testLife(t *testing.T, d *database, place Place) {
+	d.settings.DropDatabase = true
+	n := Start(t, place, Storage(true))
+	purgeAndRebuild(n)
 	n.Store.DestroyOnClose()
 	if n.Close(); strings.Contains(d.ask("SHOW DATABASES"), `"`+d.settings.Database+`"`) {
 		t.Error("the bucket was not dropped")

@@ -99,7 +99,10 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 	horizon := hlc.FromTime(time.Now().Add(time.Hour))
 	var keys area
 	unstamped, unordered := false, false
-	err := a.readWithProgress("checking", file, file.Size(), func(r io.Reader) error {
+	pass := func(doing string, read func(io.Reader) error) error {
+		return a.readWithProgress(doing, io.NewSectionReader(file, 0, file.Size()), file.Size(), read)
+	}
+	err := pass("checking", func(r io.Reader) error {
 		reader := samplefile.NewReader(r, options)
 		defer func() { options, unordered = reader.Options, reader.MayHideClash() }()
 		return reader.Check(func(s *netcore.Sample, line int) error {
@@ -113,13 +116,13 @@ func (a *app) checkFile(ctx context.Context, file *io.SectionReader, options sam
 		})
 	})
 	if err == nil && unordered {
-		err = a.readWithProgress("comparing rows", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {
+		err = pass("comparing rows", func(r io.Reader) error {
 			return samplefile.FindClash(r, options)
 		})
 	}
 	loader.vacant = err == nil && file.Size() > batchBytes && keys.isEmpty(ctx, loader.c)
 	if err == nil && unstamped && !loader.vacant { // only now is it settled how values are read
-		err = a.readWithProgress("comparing", io.NewSectionReader(file, 0, file.Size()), file.Size(), func(r io.Reader) error {
+		err = pass("comparing", func(r io.Reader) error {
 			return samplefile.NewReader(r, options).Each(loader.preview)
 		})
 	}
