@@ -12,10 +12,11 @@ from __future__ import annotations
 import base64
 import json
 import os
+import queue
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import zenoh
@@ -123,8 +124,19 @@ def show_reply(reply: zenoh.Reply) -> Json:
     return shown
 
 
-def show_replies(replies: Iterable[zenoh.Reply]) -> Iterator[Json]:
-    return map(show_reply, replies)
+def ask(get: Callable[..., object], *args: str, **settings: Any) -> Iterator[Json]:
+    """Starts a query, and returns its replies.
+
+    Zenoh's default queue holds 256. A get that is answered before it returns fills
+    that queue from the calling thread, and with more replies waits for ever.
+    """
+    replies: queue.SimpleQueue[zenoh.Reply | None] = queue.SimpleQueue()
+    get(
+        *args,
+        zenoh.handlers.Callback(replies.put, lambda: replies.put(None)),
+        **settings,
+    )
+    return map(show_reply, iter(replies.get, None))
 
 
 def show_query(query: zenoh.Query) -> Json:
@@ -196,7 +208,7 @@ class Node:
     def get(self, args: Json) -> Iterator[Json]:
         settings = options(args, *VALUE, *QOS, *QUERY)
         self.send({"samples": args.get("preceding")})
-        return show_replies(self.session.get(args["selector"], **settings))
+        return ask(self.session.get, args["selector"], **settings)
 
     def subscribe(self, args: Json) -> None:
         handler = self.events(show_sample)
@@ -230,7 +242,7 @@ class Node:
 
     def querier_get(self, args: Json) -> Iterator[Json]:
         querier = self.entities[args["entity"]]
-        return show_replies(querier.get(parameters=args["parameters"]))
+        return ask(querier.get, parameters=args["parameters"])
 
     def matching(self, args: Json) -> bool:
         return bool(self.entities[args["entity"]].matching_status.matching)
@@ -248,8 +260,9 @@ class Node:
         self.keep(declare(args["key"], handler, history=args["history"]))
 
     def tokens(self, args: Json) -> list[str]:
-        replies = self.session.liveliness().get(args["key"], **options(args, "timeout"))
-        return sorted(reply.get("key", "error") for reply in show_replies(replies))
+        get = self.session.liveliness().get
+        replies = ask(get, args["key"], **options(args, "timeout"))
+        return sorted(reply.get("key", "error") for reply in replies)
 
     def advanced_publisher(self, args: Json) -> None:
         given = args["options"]
