@@ -124,6 +124,10 @@ func (n *Node) Intercept(take func(*Query) bool) {
 // the application's.
 type Traits = routing.Traits
 
+// DirectoryPrefix starts the tokens that describe a server's queryables. On a
+// new link they arrive before the queryables, and all other tokens after them.
+const DirectoryPrefix = routing.DirectoryPrefix
+
 // Prefer sets the function that says which traits a query calls for. A member
 // that has them beats a nearer one, and if it covers the whole key, groups
 // without them do not answer. The node where a query enters decides, so every

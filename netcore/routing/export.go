@@ -140,8 +140,8 @@ func merge(res *resource, f *face) (best quality, visible bool) {
 // greet sends a new gateway or fellow peer all that it hears unasked.
 func (r *Router) greet(f *face) {
 	f.forwarding = newForwarding()
-	for _, kind := range announceOrder {
-		for res := range r.matching(kind, "") {
+	for _, s := range announceOrder {
+		for res := range r.matchingAt(s, "") {
 			r.export(f, res, false)
 		}
 	}

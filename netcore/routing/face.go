@@ -182,10 +182,9 @@ func (r *Router) closeFace(f *face, cause error) {
 	for res := range f.exports {
 		delete(res.exports, f)
 	}
-	// Queryables go before the tokens that describe them.
-	for _, kind := range slices.Backward(announceOrder[:]) {
-		for id, h := range f.declared {
-			if id.kind == kind {
+	for _, s := range slices.Backward(announceOrder) {
+		for _, h := range f.declared {
+			if h.resource.stage == s {
 				r.removeHolder(h)
 			}
 		}

@@ -190,13 +190,13 @@ func (r *Router) recall(i *interest) {
 	}
 	i.forwards = nil
 	var stale []*holder
-	for _, kind := range announceOrder {
-		if !i.wants(kind) {
+	for _, s := range slices.Backward(announceOrder) {
+		if !i.wants(s.kind) {
 			continue
 		}
-		for res := range r.matching(kind, i.key) {
+		for res := range r.matchingAt(s, i.key) {
 			for _, h := range res.holders {
-				if h.face != nil && h.face.role == gateway && !r.isWatched(kind, res.key) {
+				if h.face != nil && h.face.role == gateway && !r.isWatched(s.kind, res.key) {
 					stale = append(stale, h)
 				}
 			}

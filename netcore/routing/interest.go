@@ -114,13 +114,13 @@ func (r *Router) answer(i *interest) {
 	if i.active = true; len(i.face.rivals) > 0 {
 		r.generations[Queryable].Add(1) // what it is told decides whom it asks
 	}
-	for _, kind := range announceOrder {
+	for _, s := range announceOrder {
 		switch {
-		case !i.wants(kind):
-		case i.aggregates(kind) && i.current:
-			r.summarize(i, kind, i)
-		case i.current || kind == Token:
-			for res := range r.matching(kind, i.key) {
+		case !i.wants(s.kind):
+		case i.aggregates(s.kind) && i.current:
+			r.summarize(i, s.kind, i)
+		case i.current || s.kind == Token:
+			for res := range r.matchingAt(s, i.key) {
 				i.report(res)
 			}
 		}
@@ -225,10 +225,10 @@ func (r *Router) refresh(f *face) {
 	for res := range f.exports {
 		r.export(f, res, false)
 	}
-	for _, i := range f.interests {
-		for _, kind := range announceOrder {
-			if i.active && i.wants(kind) {
-				for res := range r.matching(kind, i.key) {
+	for _, s := range announceOrder {
+		for _, i := range f.interests {
+			if i.active && i.wants(s.kind) {
+				for res := range r.matchingAt(s, i.key) {
 					r.export(f, res, false)
 				}
 			}

@@ -23,18 +23,18 @@ const inventoryDelay = 3 * time.Second
 
 func (res *resource) hash() uint64 { return sipHash13(append([]byte{byte(res.kind)}, res.key...)) }
 
-// declaredBy yields what a router has declared of one kind.
-func (r *Router) declaredBy(source *node, kind Kind) iter.Seq2[*resource, quality] {
+// declaredBy yields what a router has declared at one stage.
+func (r *Router) declaredBy(source *node, s stage) iter.Seq2[*resource, quality] {
 	return func(yield func(*resource, quality) bool) {
 		if source == r.routers.self {
-			for res := range r.matching(kind, "") {
+			for res := range r.matchingAt(s, "") {
 				if res.shared.announced && !yield(res, res.shared.quality) {
 					return
 				}
 			}
 		}
 		for res, h := range source.declared {
-			if res.kind == kind && !yield(res, h.quality) {
+			if res.stage == s && !yield(res, h.quality) {
 				return
 			}
 		}
@@ -43,8 +43,8 @@ func (r *Router) declaredBy(source *node, kind Kind) iter.Seq2[*resource, qualit
 
 // catchUp brings a new child in source's tree up to date.
 func (r *Router) catchUp(child *face, source *node) {
-	for _, kind := range announceOrder {
-		for res, q := range r.declaredBy(source, kind) {
+	for _, s := range announceOrder {
+		for res, q := range r.declaredBy(source, s) {
 			child.tellRouter(source, res, q, true)
 		}
 	}
@@ -60,8 +60,8 @@ func (r *Router) sendInventory(child *face, source *node) {
 		return
 	}
 	body := wire.AppendVarint(nil, uint64(source.number))
-	for _, kind := range announceOrder {
-		for res := range r.declaredBy(source, kind) {
+	for _, s := range announceOrder {
+		for res := range r.declaredBy(source, s) {
 			body = binary.LittleEndian.AppendUint64(body, res.hash())
 		}
 	}

@@ -20,9 +20,6 @@ const (
 	kinds = 3
 )
 
-// announceOrder puts tokens first, since some describe queryables.
-var announceOrder = [kinds]Kind{Token, Subscriber, Queryable}
-
 func (k Kind) declaration() wire.DeclareKind   { return wire.DeclareSubscriber + 2*wire.DeclareKind(k) }
 func (k Kind) undeclaration() wire.DeclareKind { return k.declaration() + 1 }
 func (k Kind) option() wire.InterestOptions    { return wire.WantSubscribers << k }
@@ -31,6 +28,7 @@ func (k Kind) option() wire.InterestOptions    { return wire.WantSubscribers << 
 type resource struct {
 	kind    Kind
 	key     string
+	stage   stage
 	holders []*holder
 	// exports is what each face has been told, and shared what the other
 	// routers have.
@@ -89,7 +87,7 @@ func (r *Router) addHolder(h *holder, kind Kind, key string, history bool) error
 	}
 	res, known := r.tables[kind].Get(key)
 	if !known {
-		res = &resource{kind: kind, key: key}
+		res = &resource{kind: kind, key: key, stage: stageOf(kind, key)}
 		r.tables[kind].Set(key, res)
 	}
 	h.resource, h.index = res, len(res.holders)

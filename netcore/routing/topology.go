@@ -105,9 +105,9 @@ func (r *Router) notePeerLinks(f *face, entries []entry) {
 // dropRouters withdraws all that routers out of reach had declared.
 func (r *Router) dropRouters(removed []*node) {
 	for _, n := range removed {
-		for _, kind := range slices.Backward(announceOrder[:]) {
+		for _, s := range slices.Backward(announceOrder) {
 			for res, h := range n.declared {
-				if res.kind == kind {
+				if res.stage == s {
 					r.removeHolder(h)
 				}
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/varve-io/varve/server/storage"
 )
 
-const listingPrefix = "@varve/directory/"
+const listingPrefix = netcore.DirectoryPrefix
 
 // listing is a storage's entry in every Directory. It is spelled out in the key
 // of a liveliness token, so it is delivered reliably, through stock routers too,
