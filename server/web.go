@@ -60,7 +60,7 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 		w.secure = true
 	}
 	var err error
-	if w.listener, err = net.Listen("tcp", cfg.HTTP.Address); err != nil {
+	if w.listener, err = rest.Listen(cfg.HTTP.Address, rest.MaxConnections, w.server.TLSConfig); err != nil {
 		return nil, fmt.Errorf("HTTP: %w", err)
 	}
 	if !w.secure {

@@ -31,7 +31,7 @@ type Shortcut struct {
 	abort     context.CancelFunc
 
 	mu     sync.Mutex
-	conns  map[*net.TCPConn]struct{} // nil once closed
+	conns  map[*connection]struct{} // nil once closed
 	served sync.WaitGroup
 }
 
@@ -40,11 +40,11 @@ type accepted struct {
 	err  error
 }
 
-// NewShortcut wraps a TCP listener for plain HTTP. It starts at the first Accept.
+// NewShortcut wraps a Listener for plain HTTP. It starts at the first Accept.
 func NewShortcut(l net.Listener, handler http.Handler, log *slog.Logger) *Shortcut {
 	s := &Shortcut{
 		Listener: l, handler: handler, log: log,
-		handOver: make(chan accepted), closing: make(chan struct{}), conns: map[*net.TCPConn]struct{}{},
+		handOver: make(chan accepted), closing: make(chan struct{}), conns: map[*connection]struct{}{},
 	}
 	s.requests, s.abort = context.WithCancel(context.Background())
 	return s
@@ -64,7 +64,7 @@ func (s *Shortcut) Accept() (net.Conn, error) {
 func (s *Shortcut) acceptAll() {
 	for {
 		conn, err := s.Listener.Accept()
-		if tcp, ok := conn.(*net.TCPConn); ok {
+		if tcp, ok := conn.(*connection); ok {
 			s.start(tcp)
 		} else if !s.pass(conn, err) { // the caller of Accept pauses after an error
 			return
@@ -84,7 +84,7 @@ func (s *Shortcut) pass(conn net.Conn, err error) bool {
 	}
 }
 
-func (s *Shortcut) start(conn *net.TCPConn) {
+func (s *Shortcut) start(conn *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conns == nil {
@@ -107,14 +107,14 @@ func (s *Shortcut) start(conn *net.TCPConn) {
 }
 
 // serve reports whether it stopped at a request that is not plain.
-func (s *Shortcut) serve(conn *net.TCPConn, input *bufio.Reader) (needsMore bool) {
+func (s *Shortcut) serve(conn *connection, input *bufio.Reader) (needsMore bool) {
 	defer func() {
 		if cause := recover(); cause != nil && cause != http.ErrAbortHandler {
 			s.log.Error("an HTTP handler panicked", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
 	request := newPlainRequest(context.WithValue(s.requests, http.LocalAddrContextKey, conn.LocalAddr()), conn.RemoteAddr())
-	response := &plainResponse{TCPConn: conn, header: http.Header{}}
+	response := &plainResponse{TCPConn: conn.TCPConn, header: http.Header{}}
 	if conn.SetReadDeadline(time.Now().Add(headerTimeout)) != nil {
 		return false
 	}
@@ -167,7 +167,7 @@ func (s *Shortcut) Wait(ctx context.Context) {
 
 // readAhead is a connection whose first bytes are in a buffer.
 type readAhead struct {
-	*net.TCPConn
+	*connection
 	input *bufio.Reader
 }
 

@@ -83,7 +83,7 @@ func TestShortcutHandsOverInOrder(t *testing.T) {
 		}
 		fmt.Fprint(w, " ", plain)
 	})
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := Listen("127.0.0.1:0", MaxConnections, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
