@@ -28,8 +28,9 @@ func TestOrderOfAnnouncements(t *testing.T) {
 				answer(s, "q", "")
 				subscribe(s, "s")
 				must.Get(s.Liveliness().Token(netcore.DirectoryPrefix + "q"))
+				must.Get(s.Liveliness().Token("namespace/" + netcore.DirectoryPrefix + "q"))
 				got := n.raw(c.theirs, "a1").send(c.send...)
-				n.expect(got[:len(got)-1], "token 1 @varve/directory/q"+c.suffix, "subscriber 2 s"+c.suffix, "queryable 3 q"+c.suffix, "token 4 alive"+c.suffix)
+				n.expect(got[2:len(got)-1], "subscriber 3 s"+c.suffix, "queryable 4 q"+c.suffix, "token 5 alive"+c.suffix)
 			})
 		})
 	}

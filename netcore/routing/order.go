@@ -6,6 +6,7 @@ import (
 )
 
 // DirectoryPrefix starts the tokens with which servers describe their queryables.
+// A namespace may precede it.
 const DirectoryPrefix = "@varve/directory/"
 
 // stage is a step in announcing many declarations at once.
@@ -21,7 +22,7 @@ type stage struct {
 var announceOrder = []stage{{Token, true}, {Subscriber, false}, {Queryable, false}, {Token, false}}
 
 func stageOf(kind Kind, key string) stage {
-	return stage{kind, kind == Token && (strings.HasPrefix(key, DirectoryPrefix) || parseClaim(key) != nil)}
+	return stage{kind, kind == Token && (strings.Contains(key, DirectoryPrefix) || parseClaim(key) != nil)}
 }
 
 // matchingAt is matching for the resources of one stage.

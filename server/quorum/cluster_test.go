@@ -50,8 +50,15 @@ func startNode(t testing.TB, to ...*node) *node {
 }
 
 func startWith(t testing.TB, cfg netcore.Config) *node {
-	n := &node{t: t}
 	cfg.Listen = []string{"tcp/127.0.0.1:0"}
+	n := newNode(t, cfg)
+	must.Pass(t, n.Start(t.Context()))
+	return n
+}
+
+// newNode returns a node that has yet to start.
+func newNode(t testing.TB, cfg netcore.Config) *node {
+	n := &node{t: t}
 	cfg.Clock = hlc.NewClock(hlc.NewID(), hlc.Options{Physical: func() time.Time { return time.Now().Add(time.Duration(n.skew.Load())) }})
 	n.Node = must.Get(netcore.NewNode(cfg))
 	n.session, n.client = n.Session(), client.New(n.Session(), testkit.Patience)
@@ -61,7 +68,6 @@ func startWith(t testing.TB, cfg netcore.Config) *node {
 		n.coordinator.Close()
 		must.Pass(t, errors.Join(directory.Close(), n.Close()))
 	})
-	must.Pass(t, n.Start(t.Context()))
 	return n
 }
 

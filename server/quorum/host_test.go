@@ -33,17 +33,6 @@ func TestAReplicaWorksOnOnlySoManyRequests(t *testing.T) {
 	}
 }
 
-func TestTheWaitForASilentReplicaEndsWithACount(t *testing.T) {
-	hub, s := startGroup(t, 2, false)
-	stall(t, &s[1].disk.reads)
-	start := time.Now()
-	err := errorOf(hub.tryList("r/k?_complete=2", netcore.WithTimeout(5*time.Second)))
-	expectError(t, err, client.ErrUnavailable, "1 of")
-	if waited := time.Since(start); waited < 4*time.Second {
-		t.Errorf("it gave up after %v", waited)
-	}
-}
-
 func TestAMissingReplicaIsAwaitedOnlyBriefly(t *testing.T) {
 	hub, _ := startGroup(t, 1, false)
 	start := time.Now()

@@ -91,6 +91,9 @@ func (c *Coordinator) call(m *member, encoded []byte, faces []uint64, deadline t
 			return nil, errUntrusted
 		}
 		if refusal, ok := errors.AsType[*netcore.ReplyError](err); ok {
+			if string(refusal.Payload) == string(fault.Text(errJoining)) {
+				return nil, errJoining
+			}
 			return nil, cmp.Or(fault.Parse(refusal.Payload), fault.Unavailable.Errorf("%w", err))
 		}
 		return nil, fault.Unavailable.Errorf("%w", err)

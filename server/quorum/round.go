@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ const (
 	// moment in any case, and longer if a replica is there but still joining.
 	shortGrace   = 100 * time.Millisecond
 	joiningGrace = 2 * time.Second
+	// Meanwhile it asks again, this often, the replicas that it may have asked too early.
+	retryPeriod = 10 * time.Millisecond
 
 	// maxNamed is how many replicas an error gives a cause for.
 	maxNamed = 5
@@ -102,6 +105,10 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 		if wait = min(wait, time.Until(r.deadline)); wait <= 0 {
 			return nil, g.shortfall(v)
 		}
+		retry := g.pending == 0 && slices.ContainsFunc(g.attempts, cameEarly)
+		if retry {
+			wait = min(wait, retryPeriod)
+		}
 		if timer == nil {
 			timer = time.NewTimer(wait)
 			defer timer.Stop()
@@ -112,7 +119,9 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 		case outcome := <-g.outcomes:
 			g.note(outcome)
 		case <-timer.C:
-			spare++
+			if spare++; retry {
+				g.attempts = slices.DeleteFunc(g.attempts, cameEarly)
+			}
 		case <-v.changed:
 			v = c.view.Load()
 			g.attempts = slices.DeleteFunc(g.attempts, func(a attempt) bool { return g.mayCountNow(v, &a) })
@@ -121,6 +130,10 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 		}
 	}
 }
+
+// cameEarly reports a failure that may end with no change to the directory: a
+// replica's listing arrives before the route to it, and may reach its own node last.
+func cameEarly(a attempt) bool { return errors.Is(a.err, errGone) || errors.Is(a.err, errJoining) }
 
 // mayCountNow reports whether a replica is worth asking again in a new view: it
 // failed and may be back by another path, or it was asked before it had joined.

@@ -2,6 +2,7 @@ package quorum_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -14,7 +15,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/must"
 	"github.com/varve-io/varve/netcore"
-	"github.com/varve-io/varve/server/quorum"
+	"github.com/varve-io/varve/netcore/link"
 	"github.com/varve-io/varve/server/replica"
 	"github.com/varve-io/varve/server/storage"
 )
@@ -23,14 +24,8 @@ import (
 func startAlone(t *testing.T) *node {
 	cfg := configFor(netcore.Router)
 	cfg.Listen = nil
-	n := &node{t: t, Node: must.Get(netcore.NewNode(cfg))}
-	n.session, n.client = n.Session(), client.New(n.Session(), time.Hour)
-	directory := must.Get(replica.WatchDirectory(n.session))
-	n.coordinator = quorum.Start(n.session, directory)
-	t.Cleanup(func() {
-		n.coordinator.Close()
-		must.Pass(t, errors.Join(directory.Close(), n.Close()))
-	})
+	n := newNode(t, cfg)
+	n.client = client.New(n.Session(), time.Hour)
 	must.Pass(t, n.Start(t.Context()))
 	return n
 }
@@ -68,6 +63,46 @@ func TestAScanWaitsOnlySoLongForAPage(t *testing.T) {
 		slow.delay.Store(0)
 		time.Sleep(time.Minute)
 	})
+}
+
+func TestTheWaitForASilentReplicaEndsWithACount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, slow := startAlone(t), &slowVolume{Store: memory.Open()}
+		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
+		n.storeOn(slow, storage.Config{KeyExpr: "r/**", Complete: true})
+		synctest.Wait()
+		slow.delay.Store(int64(time.Minute))
+		start := time.Now()
+		expectError(t, errorOf(n.tryList("r/k?_complete=2", netcore.WithTimeout(5*time.Second))), client.ErrUnavailable, "1 of 2")
+		if waited := time.Since(start); waited != 4500*time.Millisecond {
+			t.Errorf("it gave up after %v", waited)
+		}
+		slow.delay.Store(0)
+		time.Sleep(time.Hour)
+	})
+}
+
+// The many subscribers are announced between the replica's listing and its queryable.
+func TestAWriteCountsAReplicaThatLinksWhileItWaits(t *testing.T) {
+	for range 5 {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := configFor(netcore.Router)
+			cfg.Listen, cfg.Transport.Link.Memory = []string{"mem/a"}, link.NewMemory()
+			first := newNode(t, cfg)
+			must.Pass(t, first.Start(t.Context()))
+			cfg.Listen, cfg.Connect = nil, cfg.Listen
+			late := newNode(t, cfg)
+			first.store(storage.Config{KeyExpr: "r/**", Complete: true})
+			late.store(storage.Config{KeyExpr: "r/**", Complete: true})
+			for i := range 3000 {
+				must.Get(late.session.Subscribe(fmt.Sprint("s/", i), func(*netcore.Sample) {}))
+			}
+			synctest.Wait()
+			time.AfterFunc(10*time.Millisecond, func() { must.Do(late.Start(t.Context())) })
+			_, err := first.client.Put(t.Context(), "r/a", []byte("1"), 2)
+			must.Pass(t, err)
+		})
+	}
 }
 
 // storeJoining adds a replica of r/** that does not count yet.
