@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,7 +84,13 @@ func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event
 		first := rows[0].Key
 		rows = slices.DeleteFunc(rows, func(e *backends.Event) bool { return e.Key != first })
 	}
-	clashes, gets := make(chan error, 1), newGets(ctx, c)
+	failures, gets := make(chan error, 1), newGets(ctx, c)
+	fail := func(format string, args ...any) {
+		select {
+		case failures <- fmt.Errorf(format, args...):
+		default:
+		}
+	}
 	for len(rows) > 0 {
 		key, n := rows[0].Key, 0
 		byTime := map[hlc.Timestamp][]*backends.Event{}
@@ -96,8 +103,11 @@ func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event
 		query := fmt.Sprintf("%s?_time=[%s..%s];_deletes;_last=%d", key, exactTime(from), exactTime(to), 2*n)
 		rows = rows[n:]
 		gets.ask(query, func(reply *netcore.Reply, err error) bool {
+			if errors.Is(err, client.ErrUnavailable) || errors.Is(err, netcore.ErrTimeout) {
+				fail("%s could not be compared with what is stored: %w", key, err)
+			}
 			if err != nil {
-				return true // a key that cannot be read is written
+				return true // a key that is damaged, or that this user may not read, is written
 			}
 			typed := hlc.Timestamp{Time: hlc.FromTime(reply.Timestamp.Time.UTC()), ID: samplefile.TypedID}
 			same := byTime[reply.Timestamp]
@@ -107,11 +117,8 @@ func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event
 			switch {
 			case same == nil:
 			case contradicts(same[0], new(storage.EventOf(&reply.Sample))):
-				select {
-				case clashes <- fmt.Errorf("%s holds another value from the very same time, %s, and only one could be kept; "+
-					"change the time or, to make the row the current value, empty the timestamp (null in JSON)", key, exactTime(typed.Time)):
-				default:
-				}
+				fail("%s holds another value from the very same time, %s, and only one could be kept; "+
+					"change the time or, to make the row the current value, empty the timestamp (null in JSON)", key, exactTime(typed.Time))
 			case same[0].Timestamp == typed:
 				stored := storage.EventOf(reply.Sample.Clone())
 				for _, row := range same {
@@ -122,8 +129,8 @@ func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event
 		})
 	}
 	gets.wait()
-	close(clashes)
-	return <-clashes
+	close(failures)
+	return <-failures
 }
 
 // onlyFirstMayExist spares a get for each key when an export, which is in key

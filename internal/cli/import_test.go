@@ -35,6 +35,18 @@ func TestAnEditOfAnExportIsNotPassedOverInSilence(t *testing.T) {
 	}
 }
 
+func TestAnImportStopsWhereItCannotCompare(t *testing.T) {
+	s := testkit.Serve(t, "--store", "a/**")
+	down := testkit.StockClient(t, s.Endpoint)
+	refusal := testkit.Reply{IsError: true, Sample: testkit.Sample{Payload: []byte("varve: unavailable: the volume is down")}}
+	down.Answer(testkit.Queryable{Key: "a/**", Replies: []testkit.Reply{refusal}})
+	testkit.EventuallyEqual(t, 1, func() int { return s.CLI("get", "a/1").Code })
+	result := importText(t, s, "key,value,timestamp\na/1,new,2026-01-01T00:00:00Z\n")
+	if result.Code != 1 || !strings.Contains(result.Stderr, "a/1 could not be compared") {
+		t.Errorf("status %d, %s", result.Code, result.Stderr)
+	}
+}
+
 func TestAHistoryIsNeitherDoubledNorEditedInSilence(t *testing.T) {
 	s := testkit.Serve(t, "--store", "a/**", "--history")
 	importText(t, s, "key,value,kind\na/1,first,\na/1,,delete\na/1,second,\na/1,third,\n")
