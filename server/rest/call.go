@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -57,13 +58,17 @@ func (c *call) target() (key string, parameters selector.Parameters, err error) 
 	return key, parameters, err
 }
 
+// queryItem matches one parameter, still encoded. A separator between the quotes
+// of a value is text.
+var queryItem = regexp.MustCompile(`(?i)[^&;]*?(?:[=<>]|%3[C-E])(?:%20)*(?:"|%22)(?:(?:\\|%5C)(?:%22|%5C|.)|.)*?(?:"|%22)[^&;]*|[^&;]+`)
+
 // decodeQuery turns a query string into parameters. A "+" stays a plus, as in
 // a UTC offset.
 func decodeQuery(query string) (selector.Parameters, error) {
 	if !strings.ContainsAny(query, "&%") {
 		return selector.Parameters(query), nil
 	}
-	items := strings.FieldsFunc(query, func(r rune) bool { return r == '&' || r == ';' })
+	items := queryItem.FindAllString(query, -1)
 	for i, raw := range items {
 		if strings.IndexByte(raw, '=') == len(raw)-1 {
 			raw = raw[:len(raw)-1] // form encoders end a filter with "="
