@@ -126,5 +126,8 @@ func (c *call) stream(pending *backlog) {
 		if c.send(events, clientStall) != nil {
 			return
 		}
+		if cap(events) > 2*maxBacklog {
+			events = nil // one large sample must not be paid for until the stream ends
+		}
 	}
 }
