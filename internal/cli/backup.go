@@ -63,6 +63,9 @@ func backupPath(name string) (string, error) {
 	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || readBackup(path, func(*backup.Reader) error { return nil }) == nil) {
 		return path, nil // creating the file reports a path that cannot be used
 	}
+	if target, err := os.Readlink(path); err == nil {
+		return "", fmt.Errorf("%s is a link to %s, which does not exist; mount its disk, or create it as an empty file", name, target)
+	}
 	return "", fmt.Errorf("%s exists and is not a varve backup; remove it, or choose another name", name)
 }
 
