@@ -19,7 +19,7 @@ var (
 )
 
 // docPrelude stands in for what a reader does by eye and by hand: leave a
-// server running in a terminal, and wait until it is up or gone.
+// server running in a terminal, and wait until it is up and linked, or gone.
 const docPrelude = `
 set -eu
 ip link set lo up
@@ -35,6 +35,11 @@ varve() {
 	log=$(mktemp -p .)
 	command varve "$@" 2>"$log" &
 	until grep -q msg=ready "$log"; do kill -0 $! || { cat "$log"; return 1; }; sleep 0.05; done
+	if [[ "$*" =~ --store\ ([^ ]*).*\ -e\ ([^ ]*).*\ -l\ ([^ ]*) ]]; then
+		for node in "${BASH_REMATCH[@]:2}"; do
+			until command varve get "${BASH_REMATCH[1]%%\**}absent" --complete 2 -e "$node" 2>/dev/null; do sleep 0.05; done
+		done
+	fi
 }
 pkill() { command pkill "$@"; while pgrep "$@" >/dev/null; do sleep 0.05; done; }
 `

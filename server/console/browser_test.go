@@ -45,7 +45,7 @@ func startBrowser(t *testing.T) *browser {
 		t.Fatalf("install Chromium (on Debian: apt-get install chromium): %v", err)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.DisableGPU,
+		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WSURLReadTimeout(testkit.Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it cannot start as root otherwise
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
