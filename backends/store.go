@@ -111,6 +111,11 @@ type Cursor interface {
 	// cursor with no position for Next.
 	Find(key string) *Event
 	Next() *Event
+	// SeekKey and NextKey move as Seek and Next do, but return just the key, or
+	// "", and may leave a large value unread. Record then returns the rest.
+	SeekKey(key string) string
+	NextKey() string
+	Record() *Event
 	Close() error
 }
 

@@ -52,3 +52,12 @@ type Iterator interface {
 	Err() error
 	Close() error
 }
+
+// Skimmer is an Iterator for which a value may cost a read of its own.
+type Skimmer interface {
+	// SeekKey and NextKey are SeekGE and Next without the value.
+	SeekKey(key []byte) []byte
+	NextKey() []byte
+	// Entry returns the whole entry that they reached.
+	Entry() backends.Entry
+}

@@ -20,11 +20,24 @@ func newIterator(from pebble.Reader, options *pebble.IterOptions) (ordered.Itera
 	return &iterator{it: it}, err
 }
 
-func (i *iterator) entry(valid bool) backends.Entry {
+func (i *iterator) key(valid bool) []byte {
 	if !valid {
 		i.err = classify(i.it.Error())
+		return nil
+	}
+	i.err = nil
+	return i.it.Key()
+}
+
+func (i *iterator) entry(valid bool) backends.Entry {
+	if i.key(valid) == nil {
 		return backends.Entry{}
 	}
+	return i.Entry()
+}
+
+// Entry reads a large value from the separate file that holds it.
+func (i *iterator) Entry() backends.Entry {
 	value, err := i.it.ValueAndErr()
 	if i.err = classify(err); err != nil {
 		return backends.Entry{}
@@ -51,6 +64,8 @@ func (i *iterator) Find(key []byte) backends.Entry { return i.entry(i.it.SeekPre
 // memtable, where Pebble's Next would step over each.
 func (i *iterator) Next() backends.Entry { return i.entry(i.it.NextPrefix()) }
 
+func (i *iterator) SeekKey(key []byte) []byte        { return i.key(i.it.SeekGE(key)) }
+func (i *iterator) NextKey() []byte                  { return i.key(i.it.NextPrefix()) }
 func (i *iterator) SeekGE(key []byte) backends.Entry { return i.entry(i.it.SeekGE(key)) }
 func (i *iterator) SeekLT(key []byte) backends.Entry { return i.entry(i.it.SeekLT(key)) }
 func (i *iterator) Prev() backends.Entry             { return i.entry(i.it.Prev()) }

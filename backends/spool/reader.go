@@ -77,6 +77,9 @@ type cursor struct {
 func (c *cursor) Seek(key string) *backends.Event { return c.resolve(c.local.Seek(key)) }
 func (c *cursor) Find(key string) *backends.Event { return c.resolve(c.local.Find(key)) }
 func (c *cursor) Next() *backends.Event           { return c.resolve(c.local.Next()) }
+func (c *cursor) SeekKey(key string) string       { return c.local.SeekKey(key) }
+func (c *cursor) NextKey() string                 { return c.local.NextKey() }
+func (c *cursor) Record() *backends.Event         { return c.resolve(c.local.Record()) }
 func (c *cursor) Close() error                    { return cmp.Or(c.local.Close(), c.err) }
 
 func (c *cursor) resolve(local *backends.Event) *backends.Event {

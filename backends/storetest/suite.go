@@ -90,7 +90,14 @@ func (s *subject) records(r backends.Reader, from string) (events []backends.Eve
 	for e := cursor.Seek(from); e != nil; e = cursor.Next() {
 		events = append(events, e.Clone())
 	}
+	var skimmed []backends.Event
+	for key := cursor.SeekKey(from); key != ""; key = cursor.NextKey() {
+		if e := cursor.Record(); e != nil && e.Key == key {
+			skimmed = append(skimmed, e.Clone())
+		}
+	}
 	s.check(cursor.Close())
+	s.same("the records reached by key", skimmed, events)
 	return events
 }
 

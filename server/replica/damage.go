@@ -100,12 +100,23 @@ func (r readable) fetch(run []backends.Event, yield func(*backends.Event, error)
 type readableCursor struct {
 	view          backends.View
 	heads, values backends.Cursor
+	reached       *backends.Event // by SeekKey or NextKey
 	err           error
 }
 
 func (c *readableCursor) Find(key string) *backends.Event { return c.whole(c.heads.Find(key)) }
 func (c *readableCursor) Seek(key string) *backends.Event { return c.first(c.heads.Seek(key)) }
 func (c *readableCursor) Next() *backends.Event           { return c.first(c.heads.Next()) }
+func (c *readableCursor) SeekKey(key string) string       { return c.reach(c.Seek(key)) }
+func (c *readableCursor) NextKey() string                 { return c.reach(c.Next()) }
+func (c *readableCursor) Record() *backends.Event         { return c.reached }
+
+func (c *readableCursor) reach(e *backends.Event) string {
+	if c.reached = e; e == nil {
+		return ""
+	}
+	return e.Key
+}
 
 func (c *readableCursor) first(head *backends.Event) *backends.Event {
 	for ; head != nil && c.err == nil; head = c.heads.Next() {

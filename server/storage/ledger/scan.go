@@ -11,7 +11,7 @@ import (
 
 // scan yields, in key order, the records that expr matches, from key "from" on.
 // It seeks past the ranges that cannot match, so "a/*/7" costs about as much as
-// its answer. Chunks after a "**" can only be filtered.
+// its answer. Chunks after a "**" can only be filtered, by their keys alone.
 func scan(r backends.Reader, expr, from string, detail backends.Detail) iter.Seq2[*backends.Event, error] {
 	return backends.Walk(r, detail, func(records backends.Cursor, yield func(*backends.Event, error) bool) bool {
 		return eachMatch(records, expr, from, yield)
@@ -27,25 +27,29 @@ func eachMatch(records backends.Cursor, expr, from string, yield func(*backends.
 	last := chunks[len(chunks)-1]
 	onePerParent := !keyexpr.IsWild(last) && !slices.Contains(chunks, "**")
 	walk := leaper{Cursor: records}
-	for record := records.Seek(max(from, strings.TrimSuffix(literalHead(expr), "/"))); record != nil; {
-		if keyexpr.Intersects(expr, record.Key) {
+	for key := records.SeekKey(max(from, strings.TrimSuffix(literalHead(expr), "/"))); key != ""; {
+		if keyexpr.Intersects(expr, key) {
+			record := records.Record()
+			if record == nil {
+				return true // the cursor has the error
+			}
 			if !yield(record, nil) {
 				return false
 			}
 			if onePerParent {
-				record = walk.leap(record.Key[:len(record.Key)-len(last)-1] + pastSlash)
+				key = walk.leap(key[:len(key)-len(last)-1] + pastSlash)
 			} else {
-				record = records.Next()
+				key = records.NextKey()
 			}
 			continue
 		}
-		switch next, more := skip(chunks, record.Key); {
+		switch next, more := skip(chunks, key); {
 		case !more:
 			return true
 		case next == "":
-			record = records.Next()
+			key = records.NextKey()
 		default:
-			record = walk.leap(next)
+			key = walk.leap(next)
 		}
 	}
 	return true
@@ -58,14 +62,14 @@ type leaper struct {
 	seeks int // to do before a step is tried again
 }
 
-func (l *leaper) leap(to string) *backends.Event {
+func (l *leaper) leap(to string) (key string) {
 	if l.seeks--; l.seeks < 0 {
-		if record := l.Next(); record == nil || record.Key >= to {
-			return record
+		if key := l.NextKey(); key == "" || key >= to {
+			return key
 		}
 		l.seeks = 16
 	}
-	return l.Seek(to)
+	return l.SeekKey(to)
 }
 
 // literalHead returns the text that every match of pattern starts with.
