@@ -72,7 +72,11 @@ func (l *Ledger) mergeKeys() (changed int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for _, g := range l.groups.sorted() {
+	groups := l.groups.sorted()
+	for i, g := range groups {
+		if i%warmRun == 0 {
+			l.heads.warm(groups[i:min(i+warmRun, len(groups))])
+		}
 		before := l.events
 		record := l.heads.find(g.key)
 		if record == nil {

@@ -13,6 +13,8 @@ const (
 	minHeadBuckets = 1 << 6
 	maxHeadBuckets = 1 << 18
 	maxHeadClocks  = 1 << 12
+	// warmRun is the most keys that warm takes.
+	warmRun = 32
 )
 
 // headCache remembers the kind and timestamp of the records written lately,
@@ -28,6 +30,7 @@ type headCache struct {
 	clocks  []hlc.ID
 	places  map[hlc.ID]uint16 // in clocks
 	found   backends.Event
+	warmed  uint64 // keeps warm's loads from being optimized away
 }
 
 type headBucket struct {
@@ -56,6 +59,22 @@ func (c *headCache) reset() {
 
 func (c *headCache) name(key string) head {
 	return head{hash: maphash.String(c.seeds[0], key), check: uint32(maphash.String(c.seeds[1], key))}
+}
+
+// warm brings the buckets of some keys into the processor's cache. Loads that
+// nothing waits for overlap, where each find would wait for its own.
+func (c *headCache) warm(groups []group) {
+	if c == nil {
+		return
+	}
+	var places [warmRun]uint64
+	for i, g := range groups {
+		places[i] = maphash.String(c.seeds[0], g.key) & uint64(len(c.buckets)-1)
+	}
+	for _, place := range places[:len(groups)] {
+		heads := &c.buckets[place].heads
+		c.warmed += heads[0].hash + heads[headsPerBucket-1].hash
+	}
 }
 
 // slot returns where name is, else a free place, else one to take over.
