@@ -121,9 +121,10 @@ func hold(s *netcore.Session, keyExpr string, opts ...netcore.Option) <-chan *ne
 	return held
 }
 
-// ask returns every payload and error, sorted.
+// ask returns every payload and error, sorted, once the counters have caught up too.
 func ask(s *netcore.Session, selector string, opts ...netcore.Option) (lines []string) {
 	synctest.Wait()
+	defer synctest.Wait()
 	opts = append([]netcore.Option{netcore.WithConsolidation(netcore.ConsolidateNone)}, opts...)
 	for reply, err := range s.Get(context.Background(), selector, opts...) {
 		if err != nil {

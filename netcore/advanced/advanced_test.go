@@ -180,6 +180,7 @@ func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
 		}
 		cache := []*netcore.Sample{numbered(0), numbered(1), numbered(2), numbered(3), numbered(4)}
 		must.Get(s.source.Queryable(ownKey("k/1", "pub", source, ""), func(q *netcore.Query) {
+			time.Sleep(time.Millisecond) // until the live samples have arrived
 			for _, sample := range cache {
 				_ = q.Reply(sample)
 			}
@@ -190,10 +191,7 @@ func TestUnstampedCopyIsPlacedAfterTheLastLiveSample(t *testing.T) {
 			live.Timestamp = hlc.Timestamp{Time: hlc.Time(n * 100), ID: hlc.ID{7}}
 			_ = s.source.Publish(live)
 		}
-		synctest.Wait()
-		s.mu.Lock()
-		s.lines = slices.DeleteFunc(s.lines, func(line string) bool { return line == "104/7" }) // the last, if it beat its live copy
-		s.mu.Unlock()
+		time.Sleep(time.Second)
 		s.expect("101/7", "102/7")
 	})
 }
