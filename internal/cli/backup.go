@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -56,8 +57,10 @@ func backupPath(name string) (string, error) {
 		return "", misuse("a backup cannot go to standard output, since it is kept only once it is verified; name a file")
 	}
 	path, err := filepath.EvalSymlinks(name)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
 		path = name
+	} else if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	info, err := os.Lstat(path)
 	if err != nil || info.Mode().IsRegular() && (info.Size() == 0 || readBackup(path, func(*backup.Reader) error { return nil }) == nil) {

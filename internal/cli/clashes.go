@@ -103,7 +103,9 @@ func matchStoredTimes(ctx context.Context, c *connection, rows []*backends.Event
 		query := fmt.Sprintf("%s?_time=[%s..%s];_deletes;_last=%d", key, exactTime(from), exactTime(to), 2*n)
 		rows = rows[n:]
 		gets.ask(query, func(reply *netcore.Reply, err error) bool {
-			if errors.Is(err, client.ErrUnavailable) || errors.Is(err, netcore.ErrTimeout) {
+			if errors.Is(err, netcore.ErrTimeout) {
+				fail("%s could not be compared with what is stored: a storage or another queryable on it did not finish answering; stop that one, or raise --timeout", key)
+			} else if errors.Is(err, client.ErrUnavailable) {
 				fail("%s could not be compared with what is stored: %w", key, err)
 			}
 			if err != nil {

@@ -26,7 +26,9 @@ const (
 	shortGrace   = 100 * time.Millisecond
 	joiningGrace = 2 * time.Second
 	// Meanwhile it asks again, this often, the replicas that it may have asked too early.
+	// One that waits for a slow replica does so at the first few hedges in each view.
 	retryPeriod = 10 * time.Millisecond
+	retryHedges = 4
 
 	// maxNamed is how many replicas an error gives a cause for.
 	maxNamed = 5
@@ -86,7 +88,7 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 	defer g.end()
 	var timer *time.Timer
 	var shortSince time.Time
-	v, spare := c.view.Load(), 0
+	v, spare, viewSince := c.view.Load(), 0, 0
 	for {
 		hedge, joining := g.ask(v, spare)
 		if g.missing() <= 0 {
@@ -119,11 +121,11 @@ func (c *Coordinator) gather(r *round) ([]answer, error) {
 		case outcome := <-g.outcomes:
 			g.note(outcome)
 		case <-timer.C:
-			if spare++; retry {
+			if spare++; retry || spare <= viewSince+retryHedges {
 				g.attempts = slices.DeleteFunc(g.attempts, cameEarly)
 			}
 		case <-v.changed:
-			v = c.view.Load()
+			v, viewSince = c.view.Load(), spare
 			g.attempts = slices.DeleteFunc(g.attempts, func(a attempt) bool { return g.mayCountNow(v, &a) })
 		case <-c.ctx.Done():
 			return nil, errStopping

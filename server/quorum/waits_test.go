@@ -83,8 +83,9 @@ func TestTheWaitForASilentReplicaEndsWithACount(t *testing.T) {
 }
 
 // The many subscribers are announced between the replica's listing and its queryable.
-func TestAWriteCountsAReplicaThatLinksWhileItWaits(t *testing.T) {
-	for range 5 {
+// In every other run, a read is waiting, and for a silent replica.
+func TestAQuorumCountsAReplicaThatLinksWhileItWaits(t *testing.T) {
+	for run := range 10 {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := configFor(netcore.Router)
 			cfg.Listen, cfg.Transport.Link.Memory = []string{"mem/a"}, link.NewMemory()
@@ -94,13 +95,24 @@ func TestAWriteCountsAReplicaThatLinksWhileItWaits(t *testing.T) {
 			late := newNode(t, cfg)
 			first.store(storage.Config{KeyExpr: "r/**", Complete: true})
 			late.store(storage.Config{KeyExpr: "r/**", Complete: true})
+			if run%2 == 1 {
+				slow := &slowVolume{Store: memory.Open()}
+				first.storeOn(slow, storage.Config{KeyExpr: "r/**", Complete: true}).plant(put("r/a", "0", 1))
+				slow.delay.Store(int64(time.Hour))
+				defer time.Sleep(3 * time.Hour)
+				defer slow.delay.Store(0)
+			}
 			for i := range 3000 {
 				must.Get(late.session.Subscribe(fmt.Sprint("s/", i), func(*netcore.Sample) {}))
 			}
 			synctest.Wait()
-			time.AfterFunc(10*time.Millisecond, func() { must.Do(late.Start(t.Context())) })
-			_, err := first.client.Put(t.Context(), "r/a", []byte("1"), 2)
-			must.Pass(t, err)
+			time.AfterFunc(time.Duration(10+run%2*1000)*time.Millisecond, func() { must.Do(late.Start(t.Context())) })
+			if run%2 == 0 {
+				_, err := first.client.Put(t.Context(), "r/a", []byte("1"), 2)
+				must.Pass(t, err)
+			} else {
+				first.expect("r/b?_complete=2")
+			}
 		})
 	}
 }
