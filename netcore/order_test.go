@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/varve-io/varve/internal/must"
@@ -70,4 +71,20 @@ func TestOwnerOfATokenAnswersAtOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A stock peer may pass on its router's end of a list before its own part of it.
+func TestHistoryThatComesAfterItsEndIsStillHeard(t *testing.T) {
+	simulate(t, func(n *network) {
+		peer := n.peer("b1")
+		gateway := n.raw(netcore.Router, "b1")
+		synctest.Wait()
+		heard := new(log)
+		must.Get(peer.Liveliness().Subscribe("here/*", heard.sample, netcore.WithHistory()))
+		gateway.send(
+			&wire.Declare{Kind: wire.DeclareFinal, HasInterest: true, InterestID: 1},
+			&wire.Declare{Kind: wire.DeclareToken, ID: 1, Key: wire.Key{Suffix: "here/late"}, HasInterest: true, InterestID: 1},
+		)
+		n.expect(heard.take(), "put here/late")
+	})
 }

@@ -138,6 +138,21 @@ func ownParty(name string, o own) party {
 	}
 }
 
+// behindStockPeer is an ownParty whose gateway may end a list of tokens before it
+// has sent its own part, so that only a subscriber is sure to get them all.
+func behindStockPeer(name string, o own) party {
+	var seen lines
+	must.Get(o.Liveliness().Subscribe("here/*", seen.sample, netcore.WithHistory()))
+	p := ownParty(name, o)
+	p.tokens = func() (keys []string) {
+		for _, line := range seen.get() {
+			keys = append(keys, strings.TrimSuffix(line, "="))
+		}
+		return sorted(keys)
+	}
+	return p
+}
+
 func stockParty(name string, s *testkit.Stock) party {
 	heard, tokens := s.Subscribe("news/*"), s.WatchTokens("here/*", true)
 	answerStock(s, "all", name, false)

@@ -43,7 +43,7 @@ func TestClientAndPeersOfAStockRouter(t *testing.T) {
 			stockParty("clientofpeer", release.Start(t, "client", testkit.Connect(peer.Endpoint))),
 		}
 		if release == testkit.Newest { // a 1.4 peer hides its router's tokens from any client, a stock one too
-			parties = append(parties, ownParty("clientofstockpeer", start(t, netcore.Client, to(stock.Endpoint))))
+			parties = append(parties, behindStockPeer("clientofstockpeer", start(t, netcore.Client, to(stock.Endpoint))))
 		}
 		expectExactlyOnce(t, parties...)
 	})

@@ -108,7 +108,9 @@ func (r *Router) noteAnswer(f *face, kind Kind, key string, m *wire.Declare) (ke
 		}
 		return false, false
 	case m.HasInterest && fw != nil:
-		return true, !fw.late
+		// A stock peer may send the end of its answer first. What follows is news
+		// to an asker that wanted the present state.
+		return true, !fw.late && (!fw.answered || !fw.interest.current)
 	case m.HasInterest && m.InterestID != greetingID:
 		return false, false // for an interest that has ended
 	}
