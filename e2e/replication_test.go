@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/alignment"
+	"github.com/varve-io/varve/alignment/membership"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/inspect"
 	"github.com/varve-io/varve/server/status"
@@ -80,7 +81,8 @@ func TestCatchUpIsVisibleAndResumesAfterACut(t *testing.T) {
 	link.Cut()
 	awaitStatus(t, b, "cut off", func(s status.Storage) bool { return s.Replication.Peers[0].Agreement == alignment.Unreachable })
 	before := inspect.Storage(t, b)
-	if before.Keys == keys || before.Replication.Standing.Counts() {
+	// It is joining, or alone if news of the group was still behind the data.
+	if before.Keys == keys || before.Replication.Standing == membership.Member {
 		t.Fatalf("at the cut it held %d keys and was %s", before.Keys, before.Replication.Standing)
 	}
 	link.Throttle(0)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/varve-io/varve/hlc"
 	"github.com/varve-io/varve/internal/must"
@@ -140,12 +141,19 @@ func TestStockPeerIsAnsweredByWhicheverRouterItAsks(t *testing.T) {
 func TestStockPeerThatLosesTheElectedRouterKeepsTheOther(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release testkit.Release) {
 		elected := start(t, netcore.Router, nil, func(cfg *netcore.Config) { cfg.ID = hlc.ID{0xff} })
-		other := start(t, netcore.Router, to(elected.Endpoint), func(cfg *netcore.Config) { cfg.ID = hlc.ID{0x01} })
+		between := testkit.StartRelay(t, elected.Endpoint[len("tcp/"):])
+		other := start(t, netcore.Router, to(between.Endpoint), func(cfg *netcore.Config) { cfg.ID = hlc.ID{0x01} })
 		endpoint, cut, heal := relayTo(t, elected)
 		peer := release.Start(t, "peer", testkit.Connect(endpoint, other.Endpoint))
 		parties := []party{ownParty("elected", elected), ownParty("other", other), stockParty("peer", peer)}
 		expectExactlyOnce(t, parties...)
+		// A stock peer can report a lost link's tokens as gone after it has reported
+		// them as back, so the other router learns of the cut only once it is done.
+		between.Stall()
 		cut()
+		testkit.EventuallyEqual(t, []hlc.ID{other.ID()}, func() []hlc.ID { routers, _ := peer.Neighbours(); return routers })
+		time.Sleep(300 * time.Millisecond)
+		between.Heal()
 		awaitNeighbours(t, elected, other.ID())
 		expectExactlyOnce(t, parties...)
 		heal()
