@@ -216,7 +216,16 @@ func TestValuesFromBeforeTheTombstoneHorizonAreRestored(t *testing.T) {
 	})
 	a.Start()
 	testkit.Eventually(t, func() error { return unreadable(t, a, map[string]string{"k/50": written["k/50"]})["k/50"] })
-	testkit.EventuallyEqual(t, 0, func() int { return a.CLI("verify").Code })
+	// The other replica can answer, and a verify pass alone, before the rebuilt one has met it.
+	testkit.Eventually(t, func() error {
+		if result := a.CLI("verify"); result.Code != 0 || !strings.Contains(result.Stdout, "on 2 replicas") {
+			return fmt.Errorf("%+v", result)
+		}
+		if now := inspect.Storage(t, a).Replication; now == nil || now.Standing != membership.Member {
+			return errors.New("it has not rejoined")
+		}
+		return nil
+	})
 	expectWhole(t, a, link, written)
 }
 
