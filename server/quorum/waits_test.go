@@ -30,6 +30,16 @@ func startAlone(t *testing.T) *node {
 	return n
 }
 
+// newPair returns a running node, and one that links to it in memory once it starts.
+func newPair(t *testing.T) (first, second *node) {
+	cfg := configFor(netcore.Router)
+	cfg.Listen, cfg.Transport.Link.Memory = []string{"mem/a"}, link.NewMemory()
+	first = newNode(t, cfg)
+	must.Pass(t, first.Start(t.Context()))
+	cfg.Listen, cfg.Connect = nil, cfg.Listen
+	return first, newNode(t, cfg)
+}
+
 func (n *node) expectRefusalAfter(wait time.Duration, selector, text string) {
 	n.t.Helper()
 	synctest.Wait()
@@ -67,9 +77,11 @@ func TestAScanWaitsOnlySoLongForAPage(t *testing.T) {
 
 func TestTheWaitForASilentReplicaEndsWithACount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, slow := startAlone(t), &slowVolume{Store: memory.Open()}
+		n, far := newPair(t)
+		must.Pass(t, far.Start(t.Context()))
+		slow := &slowVolume{Store: memory.Open()}
 		n.store(storage.Config{KeyExpr: "r/**", Complete: true})
-		n.storeOn(slow, storage.Config{KeyExpr: "r/**", Complete: true})
+		far.storeOn(slow, storage.Config{KeyExpr: "r/**", Complete: true})
 		synctest.Wait()
 		slow.delay.Store(int64(time.Minute))
 		start := time.Now()
@@ -87,12 +99,7 @@ func TestTheWaitForASilentReplicaEndsWithACount(t *testing.T) {
 func TestAQuorumCountsAReplicaThatLinksWhileItWaits(t *testing.T) {
 	for run := range 10 {
 		synctest.Test(t, func(t *testing.T) {
-			cfg := configFor(netcore.Router)
-			cfg.Listen, cfg.Transport.Link.Memory = []string{"mem/a"}, link.NewMemory()
-			first := newNode(t, cfg)
-			must.Pass(t, first.Start(t.Context()))
-			cfg.Listen, cfg.Connect = nil, cfg.Listen
-			late := newNode(t, cfg)
+			first, late := newPair(t)
 			first.store(storage.Config{KeyExpr: "r/**", Complete: true})
 			late.store(storage.Config{KeyExpr: "r/**", Complete: true})
 			if run%2 == 1 {
