@@ -59,12 +59,12 @@ func (s *Server) listenHTTP(cfg *config.Config) (*web, error) {
 		w.server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
 		w.secure = true
 	}
-	var err error
-	if w.listener, err = rest.Listen(cfg.HTTP.Address, rest.MaxConnections, w.server.TLSConfig); err != nil {
+	listener, err := rest.Listen(cfg.HTTP.Address, rest.MaxConnections, w.server.TLSConfig)
+	if err != nil {
 		return nil, fmt.Errorf("HTTP: %w", err)
 	}
-	if !w.secure {
-		w.listener = rest.NewShortcut(w.listener, w.handler, s.log)
+	if w.listener = listener; !w.secure {
+		w.listener = rest.NewShortcut(listener, w.handler, s.log)
 	}
 	return w, nil
 }

@@ -26,9 +26,8 @@ func (k Kind) option() wire.InterestOptions    { return wire.WantSubscribers << 
 
 // resource is one key expression in one table, with all who have declared it.
 type resource struct {
-	kind    Kind
+	stage
 	key     string
-	stage   stage
 	holders []*holder
 	// exports is what each face has been told, and shared what the other
 	// routers have.
@@ -87,7 +86,7 @@ func (r *Router) addHolder(h *holder, kind Kind, key string, history bool) error
 	}
 	res, known := r.tables[kind].Get(key)
 	if !known {
-		res = &resource{kind: kind, key: key, stage: stageOf(kind, key)}
+		res = &resource{stage: stageOf(kind, key), key: key}
 		r.tables[kind].Set(key, res)
 	}
 	h.resource, h.index = res, len(res.holders)

@@ -55,7 +55,7 @@ type directoryState struct {
 func WatchDirectory(session *netcore.Session) (d *Directory, err error) {
 	d = &Directory{listings: map[string]listing{}}
 	d.current.Store(&directoryState{changed: make(chan struct{})})
-	d.subscriber, err = session.Liveliness().Subscribe(listingPrefix+"*", d.update, netcore.WithHistory())
+	d.subscriber, err = session.Liveliness().Subscribe(netcore.DirectoryPrefix+"*", d.update, netcore.WithHistory())
 	if err != nil {
 		return nil, err
 	}

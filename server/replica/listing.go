@@ -12,8 +12,6 @@ import (
 	"github.com/varve-io/varve/server/storage"
 )
 
-const listingPrefix = netcore.DirectoryPrefix
-
 // listing is a storage's entry in every Directory. It is spelled out in the key
 // of a liveliness token, so it is delivered reliably, through stock routers too,
 // and goes when its node does.
@@ -43,11 +41,11 @@ func (l listing) declare(session *netcore.Session) (*netcore.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	return session.Liveliness().Token(listingPrefix + base64.RawURLEncoding.EncodeToString(text))
+	return session.Liveliness().Token(netcore.DirectoryPrefix + base64.RawURLEncoding.EncodeToString(text))
 }
 
 func parseListing(key string) (l listing, ok bool) {
-	text, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(key, listingPrefix))
+	text, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(key, netcore.DirectoryPrefix))
 	ok = err == nil && json.Unmarshal(text, &l) == nil && keyexpr.Validate(l.KeyExpr) == nil
 	return l, ok
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -23,7 +22,7 @@ func TestConnectionLimit(t *testing.T) {
 				keys.Close()
 				server.TLSConfig, transport, url = &tls.Config{Certificates: keys.TLS.Certificates}, keys.Client().Transport.(*http.Transport), "https://"
 			}
-			var listener net.Listener = must.Get(Listen("127.0.0.1:0", 2, server.TLSConfig))
+			listener := must.Get(Listen("127.0.0.1:0", 2, server.TLSConfig))
 			url += listener.Addr().String() + "/k"
 			if kind == "TLS" {
 				go func() { _ = server.ServeTLS(listener, "", "") }()

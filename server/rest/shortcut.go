@@ -41,7 +41,7 @@ type accepted struct {
 }
 
 // NewShortcut wraps a Listener for plain HTTP. It starts at the first Accept.
-func NewShortcut(l net.Listener, handler http.Handler, log *slog.Logger) *Shortcut {
+func NewShortcut(l *Listener, handler http.Handler, log *slog.Logger) *Shortcut {
 	s := &Shortcut{
 		Listener: l, handler: handler, log: log,
 		handOver: make(chan accepted), closing: make(chan struct{}), conns: map[*connection]struct{}{},
